@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sidings.api import DescriptorError, Outage, Rejected
-from sidings_components.job.settings import Fill, Rename, Rules
+from sidings_components.job.rules import Fill, Rename, Rules
 
 if TYPE_CHECKING:
     from sidings_components.job.loader import Loader, Order, Outcome

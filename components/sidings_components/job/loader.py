@@ -21,7 +21,7 @@ from sidings_components.job.reading.batches import BadRow, Batch, ListBatch
 from sidings_components.job.reading.file import FileReader, InputFile
 from sidings_components.job.reading.layout import LayoutFinder, find_column
 from sidings_components.job.rejects import Rejects, RejectsFile
-from sidings_components.job.settings import Rules
+from sidings_components.job.rules import Rules
 from sidings_components.job.sinks import SINKS, Sink
 from sidings_components.job.tables import Table, find_table
 from sidings_components.job.values.columns import Undecided

@@ -12,7 +12,7 @@ from sqlalchemy.engine.interfaces import ReflectedColumn
 
 from sidings.api import Rejected, suggestion
 from sidings_components.common.databases import Database, create_table
-from sidings_components.job.settings import DeclaredColumn, Rules
+from sidings_components.job.rules import DeclaredColumn, Rules
 from sidings_components.job.values.columns import Column
 from sidings_components.job.values.dates import Day, TimeOfDay, Timestamp
 from sidings_components.job.values.kinds import Choice, Kind, Text, Truth

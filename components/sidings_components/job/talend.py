@@ -13,7 +13,8 @@ from typing import BinaryIO
 
 from sidings.api import Attachment, Context, Exchange, Message, Rejected, Step
 from sidings_components.job.messages import Request
-from sidings_components.job.settings import JobSettings, Rules
+from sidings_components.job.rules import Rules
+from sidings_components.job.settings import JobSettings
 
 _SHOWN_BYTES = 2000
 # Any other could have the job write files or open ports of the sender's choosing.

@@ -12,7 +12,7 @@ from sidings_components.job.loader import Loader, Order
 from sidings_components.job.reading import file as file_reading
 from sidings_components.job.reading import text as text_reading
 from sidings_components.job.reading.file import InputFile
-from sidings_components.job.settings import Rules
+from sidings_components.job.rules import Rules
 
 COMMANDS = """shop VARCHAR(16) NOT NULL, order_id VARCHAR(20) NOT NULL, sold_on DATE NOT NULL,
     sku VARCHAR(20) NOT NULL, product VARCHAR(200) NOT NULL, quantity INTEGER NOT NULL,

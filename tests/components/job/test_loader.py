@@ -13,7 +13,7 @@ from sidings_components.common.database_urls import database_url
 from sidings_components.common.databases import Database
 from sidings_components.job import loader, sinks
 from sidings_components.job.loader import Duplicate, Loader
-from sidings_components.job.settings import DeclaredColumn, Fill, Rename
+from sidings_components.job.rules import DeclaredColumn, Fill, Rename
 
 STOCK = "sku VARCHAR(10) PRIMARY KEY, amount INTEGER"
 

@@ -9,7 +9,7 @@ from sidings_components.job.reading import file as file_reading
 from sidings_components.job.reading import text as text_reading
 from sidings_components.job.reading.file import FileReader, InputFile
 from sidings_components.job.reading.layout import LayoutFinder
-from sidings_components.job.settings import Rules
+from sidings_components.job.rules import Rules
 from sidings_components.job.values.columns import Column, Undecided
 from sidings_components.job.values.dates import Day
 from sidings_components.job.values.kinds import Text, Truth

@@ -14,7 +14,7 @@ from sidings_components.job.reading.batches import BadRow, Batch, ListBatch
 from sidings_components.job.reading.layout import TITLE_LIMIT, Layout, LayoutFinder
 from sidings_components.job.reading.rows import Rows, RowSplitter
 from sidings_components.job.reading.text import Blocks, find_encoding
-from sidings_components.job.settings import FIELD_LIMIT, ROW_LIMIT, Fill
+from sidings_components.job.rules import FIELD_LIMIT, ROW_LIMIT, Fill
 from sidings_components.job.values.columns import Column, ColumnReader, Undecided
 from sidings_components.job.values.dates import Day
 from sidings_components.job.values.kinds import Unfit

@@ -12,7 +12,7 @@ from itertools import islice
 
 from sidings.api import suggestion
 from sidings_components.job.faults import FAULT_LIMIT, Flaw, Unreadable, quoted
-from sidings_components.job.settings import SEPARATORS, Rules
+from sidings_components.job.rules import SEPARATORS, Rules
 from sidings_components.job.values.columns import Column
 from sidings_components.job.values.kinds import Text
 from sidings_components.job.values.numbers import Number
