@@ -221,9 +221,9 @@ def test_an_upgrade_is_all_or_nothing_and_comes_after_a_backup(any_node, next_fo
     any_node.restart()
     assert any_node.node.store.database.read("SELECT added FROM sidings_exchanges") == [(None,)]
     if is_shared:
-        assert any_node.node.store.database.read("SELECT count(*) FROM sidings_exchanges_format_0001") == [(1,)]
+        assert any_node.node.store.database.read(f"SELECT count(*) FROM sidings_exchanges_format_{current}") == [(1,)]
     else:
-        assert servers.Database("sqlite", store.replace(".db", "-format-0001.db")).count("sidings_exchanges") == 1
+        assert servers.Database("sqlite", store.replace(".db", f"-format-{current}.db")).count("sidings_exchanges") == 1
 
 
 def test_a_silent_site_is_alerted_and_one_that_reports_is_not(tmp_path):

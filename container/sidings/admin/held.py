@@ -1,5 +1,6 @@
 """Operations on held exchanges."""
 
+import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -29,6 +30,10 @@ class _Held:
         self.row = row
         self.exchange = node.store.exchange_or_husk(row.id, row.channel, row.body)
 
+    @property
+    def details(self) -> dict[str, Any]:
+        return dict(json.loads(self.row.details or "{}"))
+
     def summary(self) -> dict[str, Any]:
         exchange, message = self.exchange, self.exchange.message
         return {
@@ -43,6 +48,7 @@ class _Held:
             "attempts": self.row.attempts,
             "blocks_later": bool(self.row.blocks),
             "needs_confirmation": bool(self.row.needs_confirmation),
+            "new_rows": self.details.get("new_rows"),
         }
 
 
@@ -124,7 +130,7 @@ def failed(admin: Admin, where: str = "", limit: int | None = None) -> Any:
 def show(admin: Admin, id: str) -> Any:
     """One held exchange with its message."""
     for held in _read(admin.node, _named(admin.node, id)):
-        return held.summary() | {"message": admin.describe(held.exchange.message)}
+        return held.summary() | {"details": held.details, "message": admin.describe(held.exchange.message)}
     raise WrongUsage(f"{id} is no longer held.")
 
 
@@ -136,13 +142,19 @@ def retry(
     where: str = "",
     content: bytes | None = None,
     attachment: str | None = None,
+    only_new: bool = False,
 ) -> Any:
-    """Lets held exchanges go again. For one id, `content` or the upload `attachment` replaces what it carried."""
+    """Lets held exchanges go again. For one id, `content` or the upload `attachment` replaces what it carried.
+
+    With `only_new`, a file that has grown loads only its new rows.
+    """
     node = admin.node
     positions = _chosen(node, ids, all, where)
     corrects = content is not None or attachment is not None
     if corrects and len(ids or ()) != 1:
         raise WrongUsage("A correction is for one held exchange: give its id alone.")
+    if only_new and (corrects or not ids):
+        raise WrongUsage("To load only the new rows of a file, give its id, and no correction.")
     upload = admin.redeem(attachment) if attachment else None
     retried: list[str] = []
     skipped: list[dict[str, str]] = []
@@ -167,15 +179,20 @@ def retry(
             return skipped.append({"id": held.row.id, "why": "its output is still not wired"})
         if held.row.needs_confirmation and not ids:
             return skipped.append({"id": held.row.id, "why": "only a retry that names its id lets it through"})
-        # What was confirmed is what was held: a correction must be judged afresh.
-        confirmed = not corrects and (bool(held.row.needs_confirmation) or exchange.confirmed)
-        exchange = replace(exchange, message=corrected(exchange.message), confirmed=confirmed)
+        if only_new and not held.details.get("new_rows"):
+            return skipped.append({"id": held.row.id, "why": "it is not held as a file that has grown"})
+        if corrects:
+            # What was confirmed is what was held, so a correction is judged afresh.
+            exchange = replace(exchange, message=corrected(exchange.message), confirmed=False, only_new=False)
+        elif held.row.needs_confirmation:
+            exchange = replace(exchange, confirmed=not only_new, only_new=only_new)
         body, blobs = encode(exchange)
         holder = node.store.move_blobs(held.row.blob_holder, blobs)
         values = {"channel": exchange.target.channel, "body": body, "blob_holder": holder}
         afresh = {
             "held_at": None,
             "reason": None,
+            "details": None,
             "blocks": False,
             "needs_confirmation": False,
             "attempts": 0,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import threading
 import time
@@ -181,8 +182,10 @@ class Runner:
                 return "retrying", summary
             if not exchange.reply_to:
                 blocks = binding.keeps_later_back(exchange)
-                confirm = isinstance(error, Rejected) and error.needs_confirmation
-                change.setback = Setback(stored.position, stored.attempts, reason, binding.name, True, blocks, confirm)
+                change.setback = Setback(stored.position, stored.attempts, reason, binding.name, True, blocks)
+                if isinstance(error, Rejected):
+                    change.setback.needs_confirmation = error.needs_confirmation
+                    change.setback.details = json.dumps(error.details) if error.details else None
                 log.warning("held %s at %s: %s", exchange.id, binding.name, reason, extra=extra)
                 return "held", summary
 

@@ -74,6 +74,8 @@ class Exchange(msgspec.Struct, frozen=True, omit_defaults=True):
     """The name under which it crosses a link. Kept, so that a repeat is known as one whichever node sends it."""
     admin: bool = False
     """For `Endpoint.administer`, with the arguments as JSON."""
+    only_new: bool = False
+    """An operator retried it by id, and wants only the `new_rows` that its rejection told of."""
 
     @property
     def traceparent(self) -> str:

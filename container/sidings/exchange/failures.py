@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sidings.exchange.message import Message
@@ -12,11 +13,15 @@ class Rejected(Exception):
     """The message is wrong, so trying again cannot help: it is held at once, and the rest flow on.
 
     With `needs_confirmation`, bulk retries skip it, and a retry that names it sets `Exchange.confirmed`.
+    `details` is the reason as JSON, for the console and for scripts. docs/admin-api.md lists its keys.
     """
 
-    def __init__(self, reason: str, *, needs_confirmation: bool = False) -> None:
+    def __init__(
+        self, reason: str, *, needs_confirmation: bool = False, details: Mapping[str, Any] | None = None
+    ) -> None:
         super().__init__(reason)
         self.needs_confirmation = needs_confirmation
+        self.details = details or {}
 
 
 class OutcomeUnknown(Rejected):

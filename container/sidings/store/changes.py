@@ -76,6 +76,8 @@ class Setback(msgspec.Struct):
     held: bool = False
     blocks: bool = False
     needs_confirmation: bool = False
+    details: str | None = None
+    """`Rejected.details`, as JSON."""
 
 
 class Change(msgspec.Struct):
@@ -200,13 +202,14 @@ def _required_columns(table: sa.Table) -> set[str]:
 def _write_setback(database: Database, setback: Setback, now: float) -> None:
     database.defer(
         "UPDATE sidings_exchanges SET crashes = 0, attempts = ?, reason = ?, place = ?, held_at = ?, blocks = ?,"
-        " needs_confirmation = ?, claimant = CASE WHEN ? THEN NULL ELSE claimant END WHERE position = ?",
+        " needs_confirmation = ?, details = ?, claimant = CASE WHEN ? THEN NULL ELSE claimant END WHERE position = ?",
         setback.attempts,
         setback.reason,
         setback.place,
         now if setback.held else None,
         setback.blocks,
         setback.needs_confirmation,
+        setback.details,
         setback.held,
         setback.position,
     )

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "sidings_version"
 
 metadata = sa.MetaData()
@@ -34,6 +34,7 @@ exchanges = sa.Table(
     sa.Column("claimant", _Name),
     sa.Column("blob_holder", sa.Text),
     sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column("details", sa.Text),
     sa.CheckConstraint("held_at IS NULL OR reason IS NOT NULL", name="held_with_reason"),
     sa.CheckConstraint("held_at IS NOT NULL OR NOT blocks", name="only_held_blocks"),
     _partial_index("sidings_waiting", "channel", "position", where="held_at IS NULL"),
@@ -60,6 +61,7 @@ accepted = sa.Table(
     metadata,
     sa.Column("key", _Name, primary_key=True),
     sa.Column("time", sa.Double, nullable=False, index=True),
+    sa.Column("outcome", sa.LargeBinary),
     sqlite_with_rowid=False,
 )
 

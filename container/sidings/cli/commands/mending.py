@@ -91,9 +91,16 @@ def show(client: Client, id: str, save: Path | None, as_json: bool) -> None:
 @_choosing
 @click.option("--content", type=click.File("rb"), help="Corrected content, in place of the message's.")
 @click.option("--attach", type=EXISTING_FILE, help="A corrected file, in place of the message's attachment.")
+@click.option("--only-new", is_flag=True, help="Of a file that has grown, load only the rows that are new.")
 @click.pass_obj
 def retry(
-    client: Client, ids: tuple[str, ...], everything: bool, where: str, content: Any, attach: Path | None
+    client: Client,
+    ids: tuple[str, ...],
+    everything: bool,
+    where: str,
+    content: Any,
+    attach: Path | None,
+    only_new: bool,
 ) -> None:
     """Let held exchanges go again, as they are or corrected.
 
@@ -102,12 +109,13 @@ def retry(
     \b
       sidings retry --all
       sidings retry 3f9a1c --attach corrected.csv
+      sidings retry 3f9a1c --only-new
     """
     corrections = {
         "content": read_content(content) if content else None,
         "attachment": attach and client.upload(attach),
     }
-    result = client.ask("retry", ids=ids, all=everything, where=where, **corrections)
+    result = client.ask("retry", ids=ids, all=everything, where=where, only_new=only_new, **corrections)
     for each in result["skipped"]:
         print_text(f"Skipped {each['id']}: {each['why']}.")
     later = (
