@@ -209,6 +209,7 @@ def next_format(tmp_path, monkeypatch):
 def test_an_upgrade_is_all_or_nothing_and_comes_after_a_backup(any_node, next_format, tmp_path):
     any_node.send("{urn:example}A", "<kept/>")
     store, is_shared = any_node.node.configuration.store, any_node.node.store.database.shared
+    current = tables.REVISION
     add = "op.execute('ALTER TABLE sidings_exchanges ADD COLUMN added INTEGER')"
     next_format(f"{add}; 1 / 0")
     if is_shared:
