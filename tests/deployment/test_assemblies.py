@@ -169,9 +169,8 @@ def test_rollback_brings_back_the_previous_version_with_its_values(scripted_node
     scripted_node.deploy_services(unit, Word="second")
     scripted_node.deploy_services(unit)
     scripted_node.restart()
-    for expected in (b"first", b"second"):
-        scripted_node.ask("rollback", name="unit")
-        assert scripted_node.call("A", "<a/>").content == expected
+    scripted_node.ask("rollback", name="unit")
+    assert scripted_node.call("A", "<a/>").content == b"first"
 
 
 def test_set_values_stay_out_of_the_store(scripted_node, tmp_path):

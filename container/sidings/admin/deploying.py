@@ -1,4 +1,8 @@
-"""Operations that change what is deployed and installed, or its state."""
+"""Operations that change what is deployed and installed, or its state.
+
+`move`, `undeploy` and `rollback` take an optional `version`: the one that the operator saw, as `versions` gave it.
+They are refused if another version of the assembly is deployed by then.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,11 +11,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from sidings.admin.held import discard_exchanges
-from sidings.admin.operations import Admin, exclusive_operation
+from sidings.admin.operations import Admin, exclusive_operation, operation
+from sidings.admin.times import iso
 from sidings.api import Address, Problem, suggestion
 from sidings.bus.registry import resolve
 from sidings.deployment.life_cycle import Action
-from sidings.deployment.refusals import WrongUsage
+from sidings.deployment.records import Record, Version
+from sidings.deployment.refusals import Refused, WrongUsage
 from sidings.deployment.unit_builder import PlannedEndpoint
 from sidings.descriptors.archives import Archive
 from sidings.store import tables
@@ -20,6 +26,30 @@ from sidings.store.changes import state_holder
 
 def _described(problems: Sequence[Problem]) -> list[dict[str, Any]]:
     return [{"file": each.file, "line": each.line, "notice": each.notice, "text": str(each)} for each in problems]
+
+
+def _version_facts(version: Version) -> dict[str, Any]:
+    return {"version": version.digest, "deployed_at": iso(version.deployed_at), "source": version.label}
+
+
+def describe_versions(record: Record) -> dict[str, Any]:
+    assert record.version
+    return _version_facts(record.version) | {"rollback_to": record.previous and _version_facts(record.previous)}
+
+
+def _refuse_another_version(admin: Admin, name: str, seen: str) -> None:
+    if seen and describe_versions(admin.node.assemblies.record(name))["version"] != seen:
+        raise Refused(f"Another version of {name} has been deployed since you looked. Nothing was changed.")
+
+
+@operation
+def versions(admin: Admin) -> Any:
+    """Lists the assemblies. Each has its `name`, `version`, `deployed_at`, `source` and `rollback_to`.
+
+    `version` is the SHA-256 of the deployed archive, in hex. `deployed_at` is null if the time was not recorded.
+    `rollback_to` has the `version`, `deployed_at` and `source` that a rollback would bring, or is null.
+    """
+    return [{"name": name} | describe_versions(each) for name, each in admin.node.records.all("assembly").items()]
 
 
 @exclusive_operation
@@ -36,18 +66,20 @@ def deploy(admin: Admin, archives: list[Archive], values: dict[str, str] | None 
 
 
 @exclusive_operation
-def rollback(admin: Admin, name: str) -> None:
-    """Brings back an assembly's previous version, with the values that it had."""
+def rollback(admin: Admin, name: str, version: str = "") -> None:
+    """Brings back an assembly's previous version, with the values that it had. The one it replaces is not kept."""
+    _refuse_another_version(admin, name, version)
     admin.node.assemblies.roll_back(name)
 
 
 @exclusive_operation
-def undeploy(admin: Admin, name: str, discard: bool = False) -> Any:
+def undeploy(admin: Admin, name: str, discard: bool = False, version: str = "") -> Any:
     """Removes an assembly. Its exchanges and state are kept for its return, unless `discard` is set."""
     node = admin.node
-    version = node.assemblies.record(name).version
-    assert version
-    provided = [*version.provides, *(each.binding.address for each in node.endpoints if each.binding.assembly == name)]
+    _refuse_another_version(admin, name, version)
+    deployed = node.assemblies.record(name).version
+    assert deployed
+    provided = [*deployed.provides, *(each.binding.address for each in node.endpoints if each.binding.assembly == name)]
     connections = dict(node.bus.registry.connections)
     node.assemblies.undeploy(name)
     exchanges, state, registry = tables.exchanges, tables.state, node.bus.registry
@@ -88,10 +120,11 @@ def uninstall(admin: Admin, name: str) -> None:
 
 
 @exclusive_operation
-def move(admin: Admin, name: str, action: Action, component: bool = False) -> Any:
+def move(admin: Admin, name: str, action: Action, component: bool = False, version: str = "") -> Any:
     """Starts, stops or shuts down an assembly, `assembly/unit` or a component. An assembly's name goes first."""
     node = admin.node
     assembly, _, unit = name.partition("/")
+    _refuse_another_version(admin, assembly, version)
     known = node.components.catalog.named(name)
     if assembly in node.assemblies.loaded and not component:
         node.assemblies.move(assembly, unit or None, action)

@@ -74,9 +74,10 @@ class Assemblies:
             for each in candidates:
                 name, old = each.plan.name, records.get(each.plan.name, Record())
                 if old.version and self._changes_nothing(old.version, each):
-                    record = Record(replace(each.version, stamp=old.version.stamp), old.previous)
+                    same = replace(each.version, stamp=old.version.stamp, deployed_at=old.version.deployed_at)
+                    record = Record(same, old.previous)
                 else:
-                    record = Record(each.version, old.version)
+                    record = Record(replace(each.version, deployed_at=self._node.clock.time()), old.version)
                     self._node.kept_values.add(name, each.version, each.site, old)
                     cleanup.callback(self._drop_values_unless_deployed, name)
                 successors.append((each.plan, record))
@@ -86,12 +87,12 @@ class Assemblies:
     def roll_back(self, name: str) -> None:
         old = self.record(name)
         if old.previous is None:
-            raise Refused(f"{name} has no earlier version.")
+            raise Refused(f"{name} has no earlier version to go back to. Deploy the one that you want.")
         with ExitStack() as cleanup:
             plan = self.plan(name, old.previous, self._node.components.catalog)
             cleanup.callback(self._close_unless_loaded, plan)
             refuse_errors(plan.problems + conflicts(self._node, [plan]))
-            self._replace([(plan, Record(old.previous, old.version, old.wanted))], ())
+            self._replace([(plan, Record(old.previous, None, old.wanted))], ())
 
     def undeploy(self, name: str) -> None:
         self.record(name)

@@ -32,6 +32,7 @@ class Version(msgspec.Struct, frozen=True):
     provides: tuple[Address, ...] = ()
     connections: tuple[tuple[Address, Address], ...] = ()
     components: tuple[str, ...] = ()
+    deployed_at: float | None = None
 
     @classmethod
     def of(cls, archive: Archive) -> Version:

@@ -68,7 +68,7 @@ def deploy(client: Client, assemblies: tuple[Path, ...], values: dict[str, str])
 @click.argument("name")
 @click.pass_obj
 def rollback(client: Client, name: str) -> None:
-    """Bring back an assembly's previous version. A second rollback undoes the first."""
+    """Bring back an assembly's previous version. The version that it replaces is not kept."""
     client.ask("rollback", name=name)
     print_text(f"{name} is back at its previous version.")
 
