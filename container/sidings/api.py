@@ -260,6 +260,7 @@ class Step(Protocol):
     ) -> Call:
         """Starts a call, InOut by default. The callee commits by itself, and is not undone with this step.
 
+        When this step runs again and makes the same call, that gets its first outcome and has no second effect.
         In InOptionalOut, `review` sees the reply and may raise `Fault`, which goes to the provider's `handle_fault`.
         """
 
@@ -282,6 +283,9 @@ class Step(Protocol):
 
     def note(self, summary: str, *, warn: bool = False) -> None:
         """Adds to this step's line in the journal. With `warn`, that line is also logged as a warning."""
+
+    def progress(self) -> None:
+        """Shows that a long step is getting on, so that it is not reported as stuck."""
 
 
 class Context(Protocol):
@@ -365,8 +369,12 @@ class Context(Protocol):
         operation: str = "",
         pattern: Pattern | None = None,
         timeout: float | None = None,
+        key: str = "",
     ) -> Call:
-        """Starts a new flow with a call to the output `out`."""
+        """Starts a new flow with a call to the output `out`.
+
+        A call with the `key` of one that succeeded gets its outcome, and has no effect. Begin a key with its source.
+        """
 
     def wake(self) -> None:
         """Has `poll` called now."""
@@ -375,7 +383,10 @@ class Context(Protocol):
         """Replaces what `sidings status` says of this endpoint, such as a file that has waited too long."""
 
     def exclusive(self, name: str) -> AbstractContextManager[bool]:
-        """Whether this node alone, among those that share the store, may do the named work for now."""
+        """Whether this node alone, among those that share the store, may do the named work for now.
+
+        If the node loses that right inside the block, `accept` raises `Outage` and stores nothing.
+        """
 
     def subscribe(self, queue: str, wants: Callable[[Message], bool] | None = None) -> None:
         """Has `handle` called, in order, for the messages of an embedded queue. A source calls it in `start`.
@@ -405,6 +416,8 @@ class Endpoint(Generic[SettingsT]):
     """How many steps may run at once, unless the unit says otherwise. With 1, the unit cannot."""
     strict_order: bool = False
     """A held exchange keeps later ones with its order key waiting."""
+    stuck_after: float = 60.0
+    """A step or poll that shows no progress for so many seconds, or its unit's timeout if longer, is stuck."""
     offered: bool = False
     """Other sites may reach it over the link, unless the unit says otherwise."""
     operations: Sequence[str] = ()

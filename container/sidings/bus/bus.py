@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -35,6 +35,13 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
+class Stuck(NamedTuple):
+    endpoint: str
+    what: str
+    """What has made no progress, such as "a step"."""
+    seconds: float
+
+
 class Bus:
     def __init__(self, store: Store, clock: Clock, home: Path, home_id: str) -> None:
         self.store, self.clock = store, clock
@@ -45,6 +52,10 @@ class Bus:
         self.retries_outages = True
         self.intake_closed: str | None = None
         """Why sources may take nothing in for now."""
+        self.on_death: Callable[[], object] = lambda: None
+        """Called if the thread that commits dies."""
+        self.polling: dict[Binding, float] = {}
+        """The sources that are in a poll, and since when."""
         self.lock = threading.Lock()
         self.changed = threading.Condition(self.lock)
         self.registry = Registry()
@@ -153,16 +164,16 @@ class Bus:
 
     # Work
 
-    def commit(self, changes: Sequence[Change]) -> None:
-        """Commits changes that no step made, such as a source's, and waits for it."""
-        outcomes = [Outcome(change) for change in changes]
+    def commit(self, changes: Sequence[Change], generation: int | None = None) -> None:
+        """Commits changes that no step made, all or none. With a generation, only if no lease was lost since."""
+        outcomes = [Outcome(change, joins_next=True) for change in changes]
         if not outcomes:
             return
-        # They land in order, so once the last has, all have.
-        outcomes[-1].on_commit = landed = threading.Event()
+        landed = threading.Event()
+        outcomes[-1].on_commit, outcomes[-1].joins_next = landed, False
         with self.lock:
             for outcome in outcomes:
-                self.pump.submit(outcome, self.pump.generation)
+                self.pump.submit(outcome, self.pump.generation if generation is None else generation)
         landed.wait()
         if error := outcomes[-1].error:
             raise error
@@ -220,6 +231,24 @@ class Bus:
         with self.lock:
             self.pump.poke(thoroughly=True)
             return self.changed.wait_for(idle, timeout)
+
+    @property
+    def trouble(self) -> str:
+        """Why nothing can be committed, if that is so."""
+        down = self.pump.down
+        return down.reason if down else ""
+
+    def stuck(self) -> list[Stuck]:
+        """What has made no progress for too long: for each endpoint, the oldest."""
+        now, found = self.clock.monotonic(), {}
+        waits = [(binding, "a step", step.last_progress) for step, binding in list(self.runner.running.items())]
+        waits += [(binding, "a look for input", since) for binding, since in list(self.polling.items())]
+        for binding, what, since in sorted(waits, key=lambda each: each[2], reverse=True):
+            if now - since >= max(binding.endpoint.stuck_after, binding.settings.seconds):
+                found[binding.name] = Stuck(binding.name, what, now - since)
+        if (began := self.pump.busy_since) is not None and now - began >= Provider.stuck_after:
+            found["store"] = Stuck("store", "a commit", now - began)
+        return list(found.values())
 
     def binding_for(self, address: Address) -> Binding | None:
         with self.lock:

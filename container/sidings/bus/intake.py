@@ -28,15 +28,27 @@ def first_exchange(id: str, offer: Offer, output: Output, node_name: str) -> Exc
     )
 
 
-def first_call(message: Message, operation: str, pattern: Pattern | None, output: Output, origin: str) -> Exchange:
+def first_call(
+    message: Message, operation: str, pattern: Pattern | None, output: Output, origin: str, key: str = ""
+) -> Exchange:
+    """The id follows from the key, so that a receipt in a database catches a repeat too."""
     message = message.with_properties(dict(output.properties)) if output.properties else message
     pattern = pattern or output.pattern or Pattern.IN_OUT
     return Exchange(
-        new_id(), output.address, message, operation or output.operation, pattern, *flow_for(message), origin
+        key or new_id(),
+        output.address,
+        message,
+        operation or output.operation,
+        pattern,
+        *flow_for(message),
+        origin,
+        key=key,
     )
 
 
-def accept(bus: Bus, place: str, node_name: str, offers: Sequence[tuple[Offer, Output]]) -> list[str | None]:
+def accept(
+    bus: Bus, place: str, node_name: str, offers: Sequence[tuple[Offer, Output]], generation: int | None = None
+) -> list[str | None]:
     now, changes = bus.clock.time(), []
     for offer, output in offers:
         # Taken from the key, so that a receipt still catches a repeat whose key has been pruned.
@@ -53,5 +65,5 @@ def accept(bus: Bus, place: str, node_name: str, offers: Sequence[tuple[Offer, O
         outgoing = Outgoing.of(exchange, reason or None, place if reason else None)
         key = derived_id(offer.key) if offer.key else None
         changes.append(Change(sends=[outgoing], journal=journal, key=key, is_new=offer.is_new))
-    bus.commit(changes)
+    bus.commit(changes, generation)
     return [None if change.repeat else change.sends[0].id for change in changes]

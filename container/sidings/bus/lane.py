@@ -46,6 +46,11 @@ class Outcome(msgspec.Struct):
     """Why it was not committed, for whoever waits on `on_commit`."""
     size: int = 0
     """The bytes that it sends."""
+    key: str = ""
+    """That of its call, which is under way until this has landed."""
+    retry_after: float = 0.0
+    joins_next: bool = False
+    """The one after it must be in the same commit."""
 
     @property
     def steps(self) -> int:
@@ -56,7 +61,15 @@ class Outcome(msgspec.Struct):
         own, other = self.change, later.change
         if not (self.lane is later.lane and own.done and other.done):
             return False
-        if self.replies or later.replies or own.state or other.state or other.blob_holders_gone:
+        if (
+            self.replies
+            or later.replies
+            or later.key
+            or other.outcomes
+            or own.state
+            or other.state
+            or other.blob_holders_gone
+        ):
             return False
         own.done += other.done
         own.sends += other.sends
@@ -315,7 +328,7 @@ class Lane:
         if outcome.retry_in is None:
             self._bus.tally.latencies[self.binding.name].add(outcome.age if outcome.age > seconds else seconds)
         if outcome.outage or (self.down and outcome.change.journal):
-            self._note_outage(outcome.outage)
+            self._note_outage(outcome.outage, outcome.retry_after)
         if stored is None or self.draining:
             return
         if outcome.outage and outcome.retry_in is not None:
@@ -329,7 +342,7 @@ class Lane:
         elif stored.order_key and not (outcome.change.setback and outcome.change.setback.blocks):
             self._window.pass_key_on(stored.order_key)
 
-    def _note_outage(self, reason: str | None) -> None:
+    def _note_outage(self, reason: str | None, retry_after: float) -> None:
         if reason is None:
             log.info("%s is up again", self.binding.name)
             self.down = None
@@ -339,4 +352,4 @@ class Lane:
             self.down = Down(reason, self._bus.clock.time())
         self.down.reason = reason
         self.down.failures += 1
-        self.down.retry_at = self._bus.clock.monotonic() + outage_delay(self.down.failures)
+        self.down.retry_at = self._bus.clock.monotonic() + max(outage_delay(self.down.failures), retry_after)

@@ -55,6 +55,7 @@ class Pump:
         """Changes when a commit fails. A step begun before that may have seen what was never committed."""
         self.down: Down | None = None
         self.commits = 0
+        self.busy_since: float | None = None
         self._pending: deque[Outcome] = deque()
         self._journal: list[JournalEntry] = []
         self._journal_due = self._commit_due = 0.0
@@ -94,7 +95,9 @@ class Pump:
         change, lane = outcome.change, outcome.lane
         if generation != self.generation or self._stopping:
             self._land(outcome, StoreDown("The store failed while this step ran."))
-        elif lane and not (outcome.stored or change.sends or lane.binding.endpoint.stateful):
+        elif lane and not (
+            outcome.stored or change.sends or change.key or change.outcomes or lane.binding.endpoint.stateful
+        ):
             first = not self._journal
             if first:
                 self._journal_due = time.monotonic() + _JOURNAL_DELAY
@@ -134,11 +137,17 @@ class Pump:
     # The rest runs on the pump's thread.
 
     def _run(self) -> None:
-        while self._wait_for_work():
-            try:
-                self._turn()
-            except Exception as error:
-                self._recover(error)
+        try:
+            while self._wait_for_work():
+                try:
+                    self._turn()
+                except Exception as error:
+                    self._recover(error)
+        except BaseException as error:
+            log.critical("the thread that commits has died, so the node cannot go on", exc_info=True)
+            self._bus.on_death()
+            self._stopping = True
+            self._recover(StoreDown(f"The thread that commits has died: {error!r}."))
 
     def _turn(self) -> None:
         if time.monotonic() >= self._next_heartbeat:
@@ -189,8 +198,12 @@ class Pump:
         self, work: Callable[[sa.Connection], Any], commit: AbstractContextManager[None] | None = None
     ) -> Any:
         membership = self._store.membership
-        with membership.transaction(commit) as connection:
-            result = work(connection)
+        self.busy_since = self._bus.clock.monotonic()
+        try:
+            with membership.transaction(commit) as connection:
+                result = work(connection)
+        finally:
+            self.busy_since = None
         if not membership.may_take:
             with self._bus.lock:
                 self._next_heartbeat = min(self._next_heartbeat, time.monotonic() + _QUICK_HEARTBEAT)
@@ -273,7 +286,7 @@ class Pump:
     def _next_batch(self) -> list[Outcome]:
         batch: list[Outcome] = []
         steps, size, most = 0, 0, 1 if self._alone_for else _STEPS_PER_COMMIT
-        while self._pending and steps < most and size < _BYTES_PER_COMMIT:
+        while self._pending and ((steps < most and size < _BYTES_PER_COMMIT) or batch[-1].joins_next):
             batch.append(outcome := self._pending.popleft())
             steps, size = steps + outcome.steps, size + outcome.size
         self._alone_for = max(self._alone_for - steps, 0)
@@ -282,6 +295,10 @@ class Pump:
     def _land(self, outcome: Outcome, error: Exception | None) -> None:
         if outcome.lane:
             outcome.lane.landed(outcome, committed=error is None)
+        if outcome.key:
+            self._bus.runner.keys.leave(outcome.key)
+            if outcome.change.repeat:
+                error = error or OutcomeUnknown("Another node took the same call at the same moment.")
         for call, result in outcome.replies:
             call.finish(OutcomeUnknown(f"{error} The outcome is unknown.") if error else result)
         if outcome.on_commit:

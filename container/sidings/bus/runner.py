@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from sidings.api import JSON, Address, CallFailed, Exchange, Fault, Message, Outage, Rejected, derived_id
+from sidings.api import JSON, Address, Answer, CallFailed, Exchange, Fault, Message, Outage, Rejected
 from sidings.bus.binding import Binding
-from sidings.bus.calls import PendingCall, Result
+from sidings.bus.calls import PendingCall, Result, from_answer
 from sidings.bus.journal import REASON_LIMIT, fit_to_show, journal_entry
 from sidings.bus.lane import Lane, Outcome
+from sidings.bus.repeats import KeysUnderWay
 from sidings.bus.step import RecordingStep, answer_to
 from sidings.exchange.address import QUEUES
 from sidings.store.changes import Change, Setback, Stored
@@ -36,6 +37,8 @@ class Runner:
         self._bus, self._decode = bus, bus.store.codec.exchange
         # Exchanges that were in hand at several crashes run one at a time, so that the innocent are not blamed.
         self._suspects = threading.Lock()
+        self.keys = KeysUnderWay()
+        self.running: dict[RecordingStep, Binding] = {}
 
     def run(self, lane: Lane, binding: Binding, work: Stored | PendingCall) -> Outcome:
         if isinstance(work, Stored):
@@ -49,8 +52,14 @@ class Runner:
         step = RecordingStep(self._bus, lane, binding, exchange, work)
         outcome = Outcome(Change(sends=step.sends), lane, stored, step.replies)
         began = time.perf_counter()
+        self.running[step] = binding
         try:
-            if stored:
+            if exchange.key:
+                self.keys.enter(exchange.key, call.seconds_left if call else binding.settings.seconds)
+                outcome.key = exchange.key
+            if exchange.key and (first := self._bus.store.first_outcome(exchange.key)):
+                self._repeat(first[0], step)
+            elif stored:
                 self._handle_stored(binding, stored, exchange, step)
             else:
                 self._handle(binding, exchange, step)
@@ -60,12 +69,25 @@ class Runner:
                 verdict, summary = self._fail(binding, exchange, call, error, outcome)
             except Exception as flaw:  # Its exception may be broken too.
                 verdict, summary = self._fail(binding, exchange, call, flaw, outcome)
+        del self.running[step]
         outcome.seconds = seconds = time.perf_counter() - began
         if stored:
             outcome.age = step.time + seconds - stored.stored_at
         if verdict:
             outcome.change.journal.append(journal_entry(step.time, exchange, binding.name, verdict, summary, seconds))
         return outcome
+
+    def _repeat(self, first_outcome: bytes | None, step: RecordingStep) -> None:
+        step.is_repeat = True
+        step.note("a repeat, which got its first outcome")
+        if first_outcome is None:
+            step.defer()
+        elif isinstance(
+            result := from_answer(*self._bus.store.codec.decode(first_outcome, tuple[Answer, Message])), Exception
+        ):
+            raise result
+        elif result:
+            step.reply(result)
 
     def _handle_stored(self, binding: Binding, stored: Stored, exchange: Exchange, step: RecordingStep) -> None:
         if stored.crashes >= CRASH_LIMIT:
@@ -128,9 +150,12 @@ class Runner:
             change.end(outcome.stored)
         if binding.endpoint.stateful:
             change.owner, change.state = binding.address.key, step.state.changes
-        elif call and call.chain and step.sends:
-            # When its caller is run again, the same call must not send the same things twice.
-            change.key = derived_id(*(send.body.hex() for send in step.sends))
+        # A source that gives a key wants it kept, since the effect may be outside.
+        if exchange.key and not step.is_repeat and (change.sends or change.state or not exchange.hops):
+            change.key = exchange.key
+            if not step.deferred:
+                step.keep_outcome(exchange, reply)
+        change.outcomes = step.outcomes
 
         summary = "; ".join(step.notes)
         if step.warns or (summary and "File/Name" in exchange.message.environment):
@@ -161,7 +186,7 @@ class Runner:
         else:
             result = CallFailed(f"{binding.name} failed: {summary}")
         if isinstance(error, Outage):
-            outcome.outage = summary
+            outcome.outage, outcome.retry_after = summary, error.retry_after
         change = outcome.change = Change()
         outcome.replies = []
         stored, extra = outcome.stored, {"flow": exchange.flow}

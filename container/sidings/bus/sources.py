@@ -66,7 +66,9 @@ class Source:
                 if self._stopping:
                     break
                 ticket = self._asked
+            self._bus.polling[self.binding] = self._bus.clock.monotonic()
             self.last = self._poll()
+            self._bus.polling.pop(self.binding, None)
             delay = self.last.again_in if self.last and not self._on_demand else None
             with self._changed:
                 self._answered = ticket

@@ -13,6 +13,7 @@ from sidings.api import Address, Exchange, Message, Output, Pattern, Rejected, d
 from sidings.bus.binding import UNWIRED, Binding
 from sidings.bus.calls import PendingCall, Result, as_answer, provider_move
 from sidings.bus.journal import REASON_LIMIT, fit_to_show
+from sidings.bus.repeats import key_of_call
 from sidings.bus.state import StepState
 from sidings.exchange.address import QUEUES
 from sidings.exchange.exchange import HOP_LIMIT, ReplyTo
@@ -31,7 +32,7 @@ def order_for_queue(target: Address) -> str:
 
 class RecordingStep:
     result: Message | None = None
-    deferred = warns = False
+    deferred = warns = is_repeat = False
     _count = 0
 
     def __init__(self, bus: Bus, lane: Lane, binding: Binding, exchange: Exchange, work: Stored | PendingCall) -> None:
@@ -41,6 +42,8 @@ class RecordingStep:
         self.sends: list[Outgoing] = []
         self.replies: list[tuple[PendingCall, Result]] = []
         self.notes: list[str] = []
+        self.outcomes: dict[str, Entry] = {}
+        self.last_progress = bus.clock.monotonic()
 
     @property
     def now(self) -> datetime:
@@ -98,8 +101,11 @@ class RecordingStep:
         if wired is None:
             raise Rejected(self._not_wired(str(output)))
         exchange = self._caused(wired, message, operation, pattern or wired.pattern or Pattern.IN_OUT)
+        if not self.pending or self._exchange.key:
+            exchange = msgspec.structs.replace(exchange, key=key_of_call(exchange))
         chain = (*(self.pending.chain if self.pending else ()), self._lane)
         call = PendingCall(exchange, timeout or wired.timeout, chain, review)
+        self.last_progress = self._bus.clock.monotonic() + call.timeout
         call.root = self._work.root if isinstance(self._work, PendingCall) else self._work
         return self._bus.call(call)
 
@@ -120,6 +126,7 @@ class RecordingStep:
 
     def answer(self, token: str, reply: Message | Rejected | None) -> bool:
         request = msgspec.json.decode(token, type=Exchange)
+        self.keep_outcome(request, reply)
         if request.reply_to:
             self.sends.append(answer_to(request, request.reply_to, reply))
             return request.deadline is None or self.time < request.deadline
@@ -147,6 +154,13 @@ class RecordingStep:
     def note(self, summary: str, *, warn: bool = False) -> None:
         self.notes.append(summary)
         self.warns |= warn
+
+    def progress(self) -> None:
+        self.last_progress = self._bus.clock.monotonic()
+
+    def keep_outcome(self, call: Exchange, result: Result) -> None:
+        if call.key:
+            self.outcomes[call.key] = Entry(*encode(as_answer(call.id, None, result)))
 
     def _next_id(self) -> str:
         self._count += 1

@@ -62,6 +62,8 @@ class EndpointContext:
     urls: list[str] = field(default_factory=list)
     kin: Sequence[PlannedEndpoint] = ()
     _modules: ModuleSpace | None = None
+    _leased_in: list[int] = field(default_factory=list)
+    """For each lease that it holds, the generation of the bus. A failed commit ends both."""
 
     @property
     def home(self) -> Path:
@@ -125,7 +127,7 @@ class EndpointContext:
             raise Outage(self.node.bus.intake_closed)
         self._refuse_while_paused()
         addressed = [(offer, self._output_for(offer)) for offer in offers]
-        return intake.accept(self.node.bus, self.name, self.node_name, addressed)
+        return intake.accept(self.node.bus, self.name, self.node_name, addressed, min(self._leased_in, default=None))
 
     def remember(self, key: str) -> bool:
         change = Change(key=derived_id(key))
@@ -133,11 +135,18 @@ class EndpointContext:
         return not change.repeat
 
     def call(
-        self, message: Message, *, operation: str = "", pattern: Pattern | None = None, timeout: float | None = None
+        self,
+        message: Message,
+        *,
+        operation: str = "",
+        pattern: Pattern | None = None,
+        timeout: float | None = None,
+        key: str = "",
     ) -> PendingCall:
         self._refuse_while_paused()
         output = self._out
-        exchange = intake.first_call(message, operation, pattern, output, self.node_name)
+        key = key and derived_id(self.store_id, "call", key)
+        exchange = intake.first_call(message, operation, pattern, output, self.node_name, key)
         return self.node.bus.call(PendingCall(exchange, timeout or output.timeout))
 
     def wake(self) -> None:
@@ -153,12 +162,16 @@ class EndpointContext:
         if not store.database.shared:
             yield True
             return
-        ours = bus.write(lambda _: store.membership.lease(lease))
+        ours, generation = bus.write(lambda _: (store.membership.lease(lease), bus.pump.generation))
+        if not ours:
+            yield False
+            return
+        self._leased_in.append(generation)
         try:
-            yield ours
+            yield True
         finally:
-            if ours:
-                bus.write(lambda _: store.membership.end_lease(lease))
+            self._leased_in.remove(generation)
+            bus.write(lambda _: store.membership.end_lease(lease))
 
     def subscribe(self, queue: str, wants: Callable[[Message], bool] | None = None) -> None:
         bus, subscription = self.node.bus, Subscription(self.address.own, wants)

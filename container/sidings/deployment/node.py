@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import shutil
 import tempfile
 import threading
@@ -111,6 +112,8 @@ class Node:
         self._cleanup.callback(self.store.close)
         self.bus = Bus(self.store, self.clock, self.home.path, self.home_id)
         self.bus.site = self.name if self.configuration.link else ""
+        if self.mode is not STEPPED:
+            self.bus.on_death = lambda: os._exit(os.EX_SOFTWARE)
         self.bus.retries_outages = self.mode is not ONCE
         if self.configuration.traces and self.mode.delivers:
             spans = Spans(self.configuration.traces, self.name)

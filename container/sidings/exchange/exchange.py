@@ -76,6 +76,8 @@ class Exchange(msgspec.Struct, frozen=True, omit_defaults=True):
     """For `Endpoint.administer`, with the arguments as JSON."""
     only_new: bool = False
     """An operator retried it by id, and wants only the `new_rows` that its rejection told of."""
+    key: str = ""
+    """For a call that may be made again: a repeat gets the first outcome, and has no effect."""
 
     @property
     def traceparent(self) -> str:

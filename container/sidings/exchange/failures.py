@@ -37,7 +37,14 @@ class Fault(Rejected):
 
 
 class Outage(Exception):
-    """The outside is down. The endpoint shows as down, and the work is tried for as long as it takes."""
+    """The outside is down. The endpoint shows as down, and the work is tried for as long as it takes.
+
+    With `retry_after`, the endpoint's stored work is not tried again for so many seconds.
+    """
+
+    def __init__(self, *reason: object, retry_after: float = 0.0) -> None:
+        super().__init__(*reason)
+        self.retry_after = retry_after
 
 
 class NoProvider(Outage):

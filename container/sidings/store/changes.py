@@ -93,6 +93,8 @@ class Change(msgspec.Struct):
     """Recorded with the change. If it was known, `repeat` is set, and the sends are dropped unless `is_new`."""
     is_new: bool = False
     repeat: bool = False
+    outcomes: dict[str, Entry] = {}
+    """What calls came to, by their keys."""
 
     def end(self, stored: Stored) -> None:
         self.done.append(stored.position)
@@ -107,6 +109,7 @@ def write(database: Database, changes: Sequence[Change], now: float) -> list[Row
     sends: list[Outgoing] = []
     journal: list[JournalEntry] = []
     state: dict[tuple[str, bytes], Entry | None] = {}
+    outcomes: dict[str, Entry] = {}
     holders_gone: list[Row] = []
     references: list[Row] = []
 
@@ -122,6 +125,7 @@ def write(database: Database, changes: Sequence[Change], now: float) -> list[Row
             change.journal = [entry._replace(outcome="dropped as a repeat") for entry in change.journal[:1]]
         else:
             sends += change.sends
+            outcomes |= change.outcomes
         journal += change.journal
 
     for send in sends:
@@ -134,7 +138,15 @@ def write(database: Database, changes: Sequence[Change], now: float) -> list[Row
         if entry:
             references += {(holder, blob.id) for blob in entry.blobs}
 
+    references += {(key, blob.id) for key, entry in outcomes.items() for blob in entry.blobs}
+
     run = database.defer_rows
+    run(
+        "INSERT INTO sidings_accepted (key, time, outcome) {rows}"
+        " ON CONFLICT (key) DO UPDATE SET outcome = excluded.outcome",
+        "text float8 bytea",
+        [(key, now, entry.value) for key, entry in outcomes.items()],
+    )
     if done:
         statement = f"DELETE FROM sidings_exchanges WHERE position {database.among.format('{rows}')}"
         database.defer_columns(statement, "int8", [done])
@@ -169,7 +181,9 @@ def release_blobs(database: Database, holders: Sequence[Row]) -> list[Row]:
 
 
 def refer_to_blobs(database: Database, references: Sequence[Row]) -> None:
-    database.defer_rows("INSERT INTO sidings_blob_references (holder, blob) {rows}", "text text", references)
+    database.defer_rows(
+        "INSERT INTO sidings_blob_references (holder, blob) {rows} ON CONFLICT DO NOTHING", "text text", references
+    )
 
 
 def _mark_repeats(database: Database, keyed: Sequence[Change], now: float) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sidings.store.database import Column, Database, Row
+from sidings.store.database import Column, Database, Row, StoreDown, StoreError
 
 _ROWS_PER_STATEMENT = 512
 _WRITER = (
@@ -27,6 +27,11 @@ class Sqlite(Database):
     _driver: Any
 
     def __init__(self, path: Path) -> None:
+        if sqlite3.sqlite_version_info < (3, 35):
+            raise StoreError(
+                f"The store needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. "
+                "Use a newer Python, or a PostgreSQL store."
+            )
         self.path = path
         engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(path)),
@@ -38,6 +43,7 @@ class Sqlite(Database):
         super().__init__(engine)
         self._deferred: list[_Statement] = []
         self._last: list[_Statement] = []
+        self._files: dict[Path, int | None] = {}
 
     def defer(self, statement: str, *values: Any) -> list[Row]:
         returned: list[Row] = []
@@ -65,6 +71,7 @@ class Sqlite(Database):
 
     def _connect_writer(self) -> sa.Connection:
         # Before 3.51.3, SQLite can lose commits when two connections write and checkpoint at once.
+        self._refuse_if_gone()
         connection = self.engine.connect()
         for pragma in _WRITER:
             connection.exec_driver_sql(f"PRAGMA {pragma}").close()
@@ -80,10 +87,31 @@ class Sqlite(Database):
         self.defer("COMMIT")
         self._deferred, self._last = self._deferred + self._last, []
         self._settle()
+        # After the commit, since one that went to a deleted file has stored nothing.
+        self._refuse_if_gone()
+        self._files = self._files or {each: _inode(each) for each in (self.path, Path(f"{self.path}-wal"))}
+
+    def _refuse_if_gone(self) -> None:
+        for path, inode in self._files.items():
+            if _inode(path) != inode:
+                raise StoreDown(f"The store's file {path} was deleted or replaced. Put it back, or restart the node.")
 
     def _roll_back(self) -> None:
         self._deferred, self._last = [], []
-        super()._roll_back()
+        if self._driver.in_transaction:
+            super()._roll_back()
+
+    def _close_writer(self) -> None:
+        super()._close_writer()
+        # The last connection to close removes the log.
+        self._files.pop(Path(f"{self.path}-wal"), None)
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
 
 
 @cache

@@ -132,6 +132,10 @@ class Store:
         statement = "UPDATE sidings_exchanges SET crashes = crashes + 1 WHERE position IN ({rows})"
         self.database.defer_rows(statement, "int8", [(each,) for each in positions])
 
+    def first_outcome(self, key: str) -> list[bytes | None]:
+        """Empty if no call had this key. The outcome is None while the reply is deferred."""
+        return [each for (each,) in self.database.read("SELECT outcome FROM sidings_accepted WHERE key = ?", key)]
+
     def state_value(self, owner: str, key: bytes) -> bytes | None:
         rows = self.database.read("SELECT value FROM sidings_state WHERE owner = ? AND key = ?", owner, key)
         return rows[0][0] if rows else None
