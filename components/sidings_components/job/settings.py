@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from datetime import timedelta
 from fnmatch import fnmatchcase
-from typing import ClassVar
 
 from sidings.api import Rejected, setting
 from sidings_components.job.rules import Rules
@@ -36,8 +36,6 @@ def _covers(pattern: str, origin: str) -> bool:
 class JobSettings(Rules):
     """Loads each attached file into a table. With `class-name`, it runs a Talend export."""
 
-    java_tuning: ClassVar[tuple[str, ...]] = ("validate-exchange-by-wsdl",)
-
     database: str | None = setting("The URL of the database. Its `jdbc:` form works too.", default=None)
     files: tuple[FileRules, ...] = setting("Other rules for some files, by name or origin.", default=())
     name: str | None = setting("What messages call a Talend export.", default=None)
@@ -49,6 +47,26 @@ class JobSettings(Rules):
     )
     java: str | None = setting("The Java program. By default, that of JAVA_HOME or the PATH.", default=None)
     run_limit: timedelta = setting("An export that runs for longer is ended and held.", default=timedelta(hours=1))
+    allow_stderr: tuple[str, ...] = setting(
+        "A regular expression. A line of an export's standard error in which it is found does not hold the run.",
+        default=(),
+    )
+    validate_exchange_by_wsdl: bool | None = setting(
+        "Refuses a request to an export that does not fit the unit's WSDL. "
+        "Unset, as an installed Petals archive says, or else false.",
+        default=None,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("allow_stderr", "validate_exchange_by_wsdl"):
+            if getattr(self, name) and not self.class_name:
+                raise self.error(name, f"{name.replace('_', '-')} is only for a Talend export, with a class-name.")
+        for pattern in self.allow_stderr:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise self.error("allow_stderr", f'"{pattern}" is not a regular expression: {error}.') from None
 
     def rules_for(self, name: str, origin: str) -> Rules:
         """Raises `Rejected` where it is unclear whether some rules are meant for this origin."""

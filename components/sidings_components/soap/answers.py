@@ -17,9 +17,9 @@ from sidings.api import (
 from sidings_components.common.http_failures import Refusal
 from sidings_components.common.http_headers import STATUS
 from sidings_components.common.http_writing import Body
+from sidings_components.common.wsdl_contracts import Operation
 from sidings_components.soap import publishing
 from sidings_components.soap.addressing import reply_headers
-from sidings_components.soap.contracts import Operation
 from sidings_components.soap.envelopes import (
     FAULT_CODE,
     FAULT_STRING,

@@ -26,10 +26,10 @@ from sidings_components.common.http_failures import Refusal
 from sidings_components.common.http_headers import ID_HEADER
 from sidings_components.common.http_reading import split_media_type
 from sidings_components.common.http_serving import Service, response_with, sized
+from sidings_components.common.wsdl_contracts import Contract, Operation
 from sidings_components.soap import publishing
 from sidings_components.soap.addressing import WSA, addressing_of
 from sidings_components.soap.answers import Conversation, Faulted, as_soap, fault_for
-from sidings_components.soap.contracts import Contract, Operation
 from sidings_components.soap.envelopes import (
     SOAP_11,
     SOAP_12,

@@ -20,9 +20,9 @@ from lxml import etree
 
 from sidings.api import CONTENT_LIMIT, Element, Message, OutcomeUnknown, Rejected, parse_xml, serialize, suggestion
 from sidings_components.common.unit_xml import XSD
+from sidings_components.common.wsdl_contracts import Contract, Operation
+from sidings_components.common.wsdl_schemas import schema_of
 from sidings_components.common.xop import XOP_INCLUDE
-from sidings_components.soap.contracts import Contract, Operation
-from sidings_components.soap.schemas import schema_of
 
 _EXPONENT_LIMIT = 1000
 # zeep's parser never leaves a group that repeats without limit and can be empty, even in a valid reply.

@@ -26,8 +26,8 @@ from sidings.api import (
 )
 from sidings_components.common.http_calling import WORKERS, Client, Response
 from sidings_components.common.http_failures import BadGateway
+from sidings_components.common.wsdl_contracts import Contract, Operation
 from sidings_components.soap.addressing import request_headers
-from sidings_components.soap.contracts import Contract, Operation
 from sidings_components.soap.envelopes import (
     FAULT_CODE,
     FAULT_STRING,

@@ -11,7 +11,15 @@ from lxml.builder import ElementMaker
 
 from sidings.api import Element, local_name, namespace_of
 from sidings_components.common.unit_xml import XSD
-from sidings_components.soap.contracts import BINDING_11, BINDING_12, IMPORTS, WSDL, Contract, qualified, soap_child
+from sidings_components.common.wsdl_contracts import (
+    BINDING_11,
+    BINDING_12,
+    IMPORTS,
+    WSDL,
+    Contract,
+    qualified,
+    soap_child,
+)
 
 GENERIC = "urn:sidings:soap"
 _HTTP = "http://schemas.xmlsoap.org/soap/http"

@@ -15,10 +15,23 @@ import java.nio.file.*;
 import java.util.*;
 
 public class Load {
+    public class ContextProperties extends Properties {
+        private static final long serialVersionUID = 1L;
+        public String runs, greeting, inLocation, report, stderr;
+        public double rate = 2.5;
+    }
+
+    static String replaceEscapeChars(String value) {
+        return value.translateEscapes();
+    }
+
     public static void main(String[] words) throws Exception {
         Map<String, String> context = new HashMap<>();
         for (int i = 1; i < words.length; i++)
-            if (words[i - 1].equals("--context_param")) context.put(words[i].split("=")[0], words[i].split("=", 2)[1]);
+            if (words[i - 1].equals("--context_param"))
+                context.put(words[i].split("=")[0], replaceEscapeChars(words[i].split("=", 2)[1]));
+        System.out.println("Read 3 rows");
+        System.err.print(context.getOrDefault("stderr", ""));
         Path runs = Paths.get(context.get("runs"));
         Files.write(runs, List.of(words[0]), StandardOpenOption.CREATE, StandardOpenOption.APPEND);
         String input = Files.readString(Paths.get(context.get("inLocation")));
@@ -28,12 +41,35 @@ public class Load {
     }
 }"""
 UNIT = """<jbi version="1.0" xmlns="http://java.sun.com/xml/ns/jbi" xmlns:my="urn:example"
-    xmlns:t="http://petals.ow2.org/components/talend/version-1">
+    xmlns:s="urn:sidings" xmlns:t="http://petals.ow2.org/components/talend/version-1">
   <services binding-component="false"><provides interface-name="my:Load" service-name="my:Load" endpoint-name="main">
     <t:name>Load</t:name><t:class-name>shop.Load</t:class-name><t:context>Production</t:context>
     <t:singleton>true</t:singleton><t:validate-exchange-by-wsdl>false</t:validate-exchange-by-wsdl>
     <t:output-attachment>report</t:output-attachment><t:run-limit>${Limit:60}</t:run-limit>
   </provides></services></jbi>"""
+NOT_VALIDATED = "<t:validate-exchange-by-wsdl>false</t:validate-exchange-by-wsdl>"
+VALIDATED = NOT_VALIDATED.replace("false", "true")
+DESCRIBED = "<s:wsdl>load.wsdl</s:wsdl><s:validate-wsdl>false</s:validate-wsdl>"
+WSDL = """<w:definitions xmlns:w="http://schemas.xmlsoap.org/wsdl/" xmlns:x="http://www.w3.org/2001/XMLSchema"
+    xmlns:t="http://petals.ow2.org/talend/" targetNamespace="http://petals.ow2.org/talend/">
+  <w:types><x:schema targetNamespace="urn:rows"><x:complexType name="row"/></x:schema>
+  <x:schema targetNamespace="http://petals.ow2.org/talend/" elementFormDefault="qualified" xmlns:r="urn:rows">
+    <x:import namespace="urn:rows"/>
+    <x:element name="executeJobResponse" type="r:row"/>
+    <x:element name="executeJob"><x:complexType><x:sequence>
+      <x:element name="contexts"><x:complexType><x:sequence>
+        <x:element name="runs" type="x:string"/><x:element name="rate" type="x:double" minOccurs="0"/>
+      </x:sequence></x:complexType></x:element>
+      <x:element name="in-attachments"><x:complexType><x:sequence>
+        <x:element name="inLocation"><x:complexType><x:sequence>
+          <x:element name="fileContent" type="x:base64Binary"/>
+        </x:sequence></x:complexType></x:element>
+      </x:sequence></x:complexType></x:element>
+    </x:sequence></x:complexType></x:element>
+  </x:schema></w:types>
+  <w:message name="in"><w:part name="p" element="t:executeJob"/></w:message>
+  <w:portType name="Load"><w:operation name="executeJob"><w:input message="t:in"/></w:operation></w:portType>
+</w:definitions>"""
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +80,8 @@ def unit(tmp_path_factory):
     (build / "Load.java").write_text(SOURCE)
     subprocess.run(["javac", "-d", build, build / "Load.java"], check=True)
     with zipfile.ZipFile(folder / "load_0_1.jar", "w") as jar:
-        jar.write(build / "shop" / "Load.class", "shop/Load.class")
+        for each in build.glob("shop/*.class"):
+            jar.write(each, f"shop/{each.name}")
     (folder / "jbi.xml").write_text(UNIT)
     return folder
 
@@ -54,11 +91,27 @@ def runs(tmp_path):
     return tmp_path / "runs.txt"
 
 
-def request(node, runs, content, more=""):
-    xml = f"""<executeJob xmlns="http://petals.ow2.org/talend/" xmlns:xop="http://www.w3.org/2004/08/xop/include">
-        <contexts><runs>{runs}</runs><greeting>a=b; $HOME </greeting></contexts>
+@pytest.fixture
+def changed(unit, tmp_path):
+    """Makes a copy of the unit with more settings and files."""
+
+    def copy(settings="", files=None):
+        folder = shutil.copytree(unit, tmp_path / "changed")
+        descriptor = UNIT.replace(NOT_VALIDATED, settings)
+        for name, content in {"jbi.xml": descriptor, "load.wsdl": WSDL, **(files or {})}.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(content)
+        return folder
+
+    return copy
+
+
+def request(node, runs, content, more="", contexts="<greeting>a=b; $HOME </greeting>", file="inLocation"):
+    xml = f"""<executeJob xmlns="http://petals.ow2.org/talend/" xmlns:xop="http://www.w3.org/2004/08/xop/include"
+        xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance">
+        <contexts><runs>{runs}</runs>{contexts}</contexts>
         <in-attachments>
-          <inLocation><fileContent><xop:Include href="cid:in.csv"/></fileContent></inLocation>
+          <{file}><fileContent><xop:Include href="cid:in.csv"/></fileContent></{file}>
         </in-attachments>
         {more}</executeJob>"""
     return Message(xml.encode(), attachments=(node.attach("other.csv", b"other"), node.attach("in.csv", content)))
@@ -124,3 +177,118 @@ def test_a_unit_without_its_jar_is_refused(node, tmp_path):
     (tmp_path / "unit" / "jbi.xml").write_text(UNIT)
     with pytest.raises(DescriptorError, match="holds no jar"):
         node.deploy(tmp_path / "unit")
+
+
+@pytest.mark.parametrize(
+    ("wrong", "text"),
+    [
+        ({"file": "fileLocation"}, 'no variable "fileLocation".*inLocation'),
+        ({"contexts": "<Greeting/>"}, 'no variable "Greeting".*greeting'),
+        ({"contexts": "<serialVersionUID/>"}, "no variable"),
+        ({"contexts": "<runs/>"}, "runs twice"),
+        ({"more": "<context><greeting/></context>"}, "<context>"),
+    ],
+)
+def test_a_request_that_the_export_would_not_hear_is_refused(node, unit, runs, wrong, text):
+    node.deploy(unit)
+    with pytest.raises(Rejected, match=text):
+        node.call("Load", request(node, runs, b"rows", **wrong))
+    assert not runs.exists()
+
+
+def test_a_file_that_is_given_to_no_variable_is_refused(node, unit):
+    node.deploy(unit)
+    with pytest.raises(Rejected, match=r"gives in\.csv to no variable"):
+        node.call("Load", Message(attachments=(node.attach("in.csv", b"rows"),)))
+
+
+def test_a_context_file_can_declare_a_variable(node, changed, runs):
+    node.deploy(changed(files={"shop/contexts/Default.properties": "#none\nforChild=1\n"}))
+    node.call("Load", request(node, runs, b"rows", contexts="<forChild>2</forChild>"))
+    assert runs.exists()
+
+
+def test_an_output_that_the_export_lacks_refuses_the_unit(node, changed):
+    with pytest.raises(DescriptorError, match='no variable "file"'):
+        node.deploy(changed("<t:output-attachment>file_file</t:output-attachment>"))
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ('<greeting xsi:nil="true"/>', b"null"),
+        ("<greeting/>", b""),
+        ("<greeting>a<!-- b -->c</greeting>", b"ac"),
+        (r"<greeting>C:\new\\table</greeting>", rb"C:\new\\table"),
+    ],
+)
+def test_a_value_arrives_as_written_and_a_nil_one_is_not_passed(node, unit, runs, written, value):
+    node.deploy(unit)
+    no_file = '<in-attachments><rate xsi:nil="1"/></in-attachments>'
+    reply = node.call("Load", request(node, runs, b"", no_file, contexts=written))
+    assert reply.attachments[0].open().read() == value
+
+
+NOTICES = """Picked up JAVA_TOOL_OPTIONS: -Xmx1g
+OpenJDK 64-Bit Server VM warning: Options -Xverify:none and -noverify were deprecated
+WARNING: An illegal reflective access operation has occurred
+log4j:WARN No appenders could be found for logger (shop.Load).
+SLF4J: Defaulting to no-operation (NOP) logger implementation
+ERROR StatusLogger No log4j2 configuration file found.
+[INFO ] 12:00:01 shop.Load- Start
+
+Could not find the context Production
+"""
+
+
+@pytest.mark.parametrize("error", ["in.csv (No such file or directory)", "[ERROR] 12:00:02 shop.Load- INFO is no date"])
+def test_a_run_that_complains_and_exits_with_0_is_held_with_its_output(node, unit, runs, error):
+    node.deploy(unit)
+    stderr = f"<stderr>{NOTICES}{error}\n{'at shop.Load.main ' * 900}</stderr>"
+    node.send("Load", request(node, runs, b"rows", contexts=stderr))
+    node.drain()
+    node.ask("retry", all=True)
+    (held,) = node.held()
+    assert all(each in held["reason"] for each in ("wrote to standard error", error, "Read 3 rows", "allow-stderr"))
+    assert len(runs.read_text().split()) == 1
+
+
+def test_notices_and_allowed_lines_hold_nothing_and_are_kept(node, changed, runs):
+    node.deploy(changed(r"<t:allow-stderr>^Skipped \d+</t:allow-stderr>"))
+    sent = node.send("Load", request(node, runs, b"rows", contexts=f"<stderr>{NOTICES}Skipped 2 lines</stderr>"))
+    assert node.held() == []
+    summary = node.ask("trace", name=sent)[0]["steps"][-1]["summary"]
+    assert all(each in summary for each in ("ran to its end", "Read 3 rows", "Skipped 2 lines"))
+
+
+def test_the_wsdl_is_honoured_when_the_unit_asks(node, changed, runs):
+    assert node.deploy(changed(DESCRIBED + VALIDATED)) == []
+    for contexts, text in ("<greeting/>", "greeting.*not expected"), ("<rate>high</rate>", "high"):
+        with pytest.raises(Rejected, match=f"does not fit the WSDL.*{text}"):
+            node.call("Load", request(node, runs, b"rows", contexts=contexts))
+    with pytest.raises(Rejected, match="WSDL has no operation"):
+        node.call("Load", request(node, runs, b"rows", contexts=""), operation="executeJobOnly")
+    for content in "", "<executeJob/>":
+        with pytest.raises(Rejected, match="WSDL"):
+            node.call("Load", content)
+    assert not runs.exists()
+    reply = node.call("Load", request(node, runs, b"rows", contexts="<rate>1.5</rate>"))
+    assert reply.attachments[0].open().read() == b"nullrows"
+
+
+@pytest.mark.parametrize(
+    ("settings", "text"),
+    [(VALIDATED, "names no wsdl"), ("<t:allow-stderr>(</t:allow-stderr>", "not a regular expression")],
+)
+def test_settings_that_cannot_be_honoured_refuse_the_unit(node, changed, settings, text):
+    with pytest.raises(DescriptorError, match=text):
+        node.deploy(changed(settings))
+
+
+def test_a_declared_job_refuses_the_settings_of_an_export(node):
+    with pytest.raises(DescriptorError, match="only for a Talend export"):
+        node.deploy_services(
+            '<provides interface-name="my:Load" service-name="my:Load" endpoint-name="main">'
+            f"<job:database>sqlite://</job:database><job:table>t</job:table>{VALIDATED.replace('t:', 'job:')}"
+            "</provides>"
+        )

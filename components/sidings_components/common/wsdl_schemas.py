@@ -6,7 +6,7 @@ from lxml import etree
 
 from sidings.api import Element, serialize, xml_parser
 from sidings_components.common.unit_xml import XSD
-from sidings_components.soap.contracts import WSDL, Contract
+from sidings_components.common.wsdl_contracts import WSDL, Contract
 
 
 class _Documents(etree.Resolver):
