@@ -15,9 +15,10 @@ from sidings.exchange.message import Blob
 from sidings.store import tables
 from sidings.store.codec import encode, order_column
 from sidings.store.database import Column, Database, Row
+from sidings.store.search import search_text
 
 _SEND_TYPES = dict.fromkeys(("id", "flow", "channel", "order_key", "reason", "place", "blob_holder"), "text")
-_SEND_TYPES |= {"blocks": "bool", "body": "bytea"}
+_SEND_TYPES |= {"blocks": "bool", "body": "bytea", "search_text": "text"}
 _EXCHANGE_TYPES = {"stored_at": "float8", "held_at": "float8"} | _SEND_TYPES
 _JOURNAL_TYPES = dict.fromkeys(JournalEntry._fields, "text") | {"time": "float8", "seconds": "float8"}
 _columns_of_send = attrgetter(*_SEND_TYPES)
@@ -49,13 +50,17 @@ class Outgoing(msgspec.Struct, gc=False):
     blocks: bool
     blob_holder: str | None = None
     """Set when it is written."""
+    search_text: str | None = None
 
     @classmethod
     def of(cls, exchange: Exchange, reason: str | None = None, place: str | None = None) -> Outgoing:
         body, blobs = encode(exchange)
         order_key = order_column(exchange.order_key) if exchange.order_key else None
         blocks = exchange.strict and bool(reason)
-        return cls(exchange.id, exchange.flow, exchange.target.channel, order_key, body, blobs, reason, place, blocks)
+        send = cls(exchange.id, exchange.flow, exchange.target.channel, order_key, body, blobs, reason, place, blocks)
+        if reason:
+            send.search_text = search_text(body, place, reason)
+        return send
 
 
 class Entry(msgspec.Struct):
@@ -227,3 +232,7 @@ def _write_setback(database: Database, setback: Setback, now: float) -> None:
         setback.held,
         setback.position,
     )
+    if setback.held:
+        for (body,) in database.execute("SELECT body FROM sidings_exchanges WHERE position = ?", setback.position):
+            text = search_text(body, setback.place, setback.reason, setback.details)
+            database.defer("UPDATE sidings_exchanges SET search_text = ? WHERE position = ?", text, setback.position)

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-REVISION = "0002"
+REVISION = "0003"
 VERSION_TABLE = "sidings_version"
 
 metadata = sa.MetaData()
@@ -35,10 +35,17 @@ exchanges = sa.Table(
     sa.Column("blob_holder", sa.Text),
     sa.Column("body", sa.LargeBinary, nullable=False),
     sa.Column("details", sa.Text),
+    # Goes up with each retry, so that an operator acts only on what they saw.
+    sa.Column("version", sa.Integer, nullable=False, server_default="1"),
+    sa.Column("search_text", sa.Text),
     sa.CheckConstraint("held_at IS NULL OR reason IS NOT NULL", name="held_with_reason"),
     sa.CheckConstraint("held_at IS NOT NULL OR NOT blocks", name="only_held_blocks"),
     _partial_index("sidings_waiting", "channel", "position", where="held_at IS NULL"),
     _partial_index("sidings_held", "id", where="held_at IS NOT NULL"),
+    # Has all that a search needs: in SQLite, a column that follows the body is read by way of the body.
+    _partial_index(
+        "sidings_held_list", "held_at", "position", "id", "version", "place", "search_text", where="held_at IS NOT NULL"
+    ),
     _partial_index("sidings_blocking", "order_key", where="blocks"),
     _partial_index("sidings_claimed", "claimant", where="claimant IS NOT NULL"),
     # Readers keep a cursor, so a position must never be given twice.
@@ -80,6 +87,7 @@ journal = sa.Table(
     sa.Column("subject", sa.Text),
     sa.Column("origin", sa.Text),
     _partial_index("sidings_subjects", "subject", where="subject IS NOT NULL"),
+    _partial_index("sidings_operated", "exchange", where="place = 'operator'"),
 )
 
 # These two are used on PostgreSQL alone: beside SQLite, a blob is a file.
