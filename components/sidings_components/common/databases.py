@@ -27,10 +27,25 @@ _TRIES = 3
 class Database:
     """Connects on first use. Threads may share it."""
 
-    def __init__(self, url: sa.URL) -> None:
+    def __init__(self, url: sa.URL, *, creates_file: bool = True) -> None:
+        """Without `creates_file`, a SQLite file that is missing is an outage, until `create_file` is called."""
+        self.creates_file = creates_file
         self.name = redact(url.set(drivername=url.get_backend_name(), query={}).render_as_string())
         self._file = _SqliteFile.at(url) if url.get_backend_name() == "sqlite" else None
         self.engine = self._file.engine if self._file else _server_engine(url)
+
+    @property
+    def lacks_file(self) -> bool:
+        """Whether this is a SQLite file that is missing from its folder. A missing folder is an outage."""
+        return self._file is not None and self._file.path.parent.is_dir() and not self._file.path.exists()
+
+    def create_file(self) -> None:
+        """Makes an empty SQLite file if there is none."""
+        if self._file and self.lacks_file:
+            try:
+                self._file.path.touch(0o644)
+            except OSError as error:
+                raise Outage(f"Cannot create {self.name}: {error.strerror}") from error
 
     def transact(self, work: Callable[[sa.Connection], T]) -> T:
         """Runs `work` in a transaction, and again after a deadlock. Raises as `transaction` does."""
@@ -77,6 +92,12 @@ class Database:
         return self._file.turn() if self._file else nullcontext()
 
     def _connect(self) -> sa.Connection:
+        if self.creates_file:
+            self.create_file()
+        elif self.lacks_file:
+            raise Outage(
+                f"{self.name} is gone. Put the file back or, to start afresh, make an empty file in its place."
+            )
         try:
             return self.engine.connect()
         except sa.exc.DBAPIError as error:
@@ -108,11 +129,13 @@ class _SqliteFile:
             return cls._open.get(url) or cls._open.setdefault(url, cls(url))
 
     def __init__(self, url: sa.URL) -> None:
-        self._path = Path(url.database or "")
+        self.path = Path(url.database or "")
         self._lock = threading.Lock()
         self._inode: int | None = None
         options = {"check_same_thread": False, "timeout": LOCK_SECONDS, "isolation_level": None}
-        self.engine = sa.create_engine(url, poolclass=sa.StaticPool, connect_args=options, hide_parameters=True)
+        # In this mode, connecting never makes the file.
+        existing = url.set(database=self.path.absolute().as_uri(), query={"mode": "rw", "uri": "true"})
+        self.engine = sa.create_engine(existing, poolclass=sa.StaticPool, connect_args=options, hide_parameters=True)
         _on_connect(self.engine, "PRAGMA foreign_keys = ON", "PRAGMA synchronous = FULL")
         sa.event.listen(self.engine, "begin", lambda connection: connection.connection.execute("BEGIN IMMEDIATE"))
 
@@ -129,7 +152,7 @@ class _SqliteFile:
 
     def _current_inode(self) -> int | None:
         try:
-            return self._path.stat().st_ino
+            return self.path.stat().st_ino
         except OSError:
             return None
 

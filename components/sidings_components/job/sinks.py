@@ -7,19 +7,23 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import lru_cache
+from datetime import UTC, datetime
+from functools import cached_property, lru_cache
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from sidings.api import Rejected
-from sidings_components.common.database_errors import WrongData
+from sidings_components.common.database_errors import WrongData, mysql_warning
+from sidings_components.job.faults import quoted
 from sidings_components.job.reading.batches import Batch
 from sidings_components.job.tables import Table
 from sidings_components.job.values.columns import ColumnReader
 from sidings_components.job.values.kinds import Kind, Truth
+from sidings_components.job.values.mysql import Instant
 from sidings_components.job.values.numbers import Number
+from sidings_components.job.values.postgresql import ReadBack
 
 T = TypeVar("T")
 
@@ -27,11 +31,10 @@ _STRETCH_SECONDS = 10
 _SQLITE_ROWS = 250
 # SQLite stores a NaN as NULL, and the driver binds it many times quicker than None.
 _SQLITE_NULL = float("nan")
+_POSTGRESQL_VALUES = 2000
 _MYSQL_PACKET_BYTES = 2**19
 _MYSQL_QUERY = 3
 _MYSQL_FORBIDS_LOCAL = (1148, 3948, 4166)
-# About a deprecated syntax and about replication: neither concerns the rows.
-_MYSQL_HARMLESS = (1287, 1592)
 
 
 @lru_cache(maxsize=16)
@@ -51,6 +54,8 @@ class Sink:
         self.table = table
         self.columns = columns
         self.key = key
+        self.skipped = 0
+        """How many rows the database took without an error and did not keep, as when a trigger drops them."""
         self.quote = _quoting(connection.dialect)
         self.target = ".".join(self.quote(each) for each in (table.schema, table.name) if each)
         self.names = ", ".join(self.quote(each.name) for each in columns)
@@ -73,12 +78,20 @@ class Sink:
         names = [each.name for each in self.columns]
         table = sa.table(self.table.name, *map(sa.column, names), schema=self.table.schema)
         rows = _rows(batch, [each.kind for each in self.columns])
-        self.connection.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])
+        result = self.connection.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])
+        if self.connection.dialect.supports_sane_multi_rowcount and result.rowcount >= 0:
+            self.count(len(batch), result.rowcount)
 
-    def on_conflict(self) -> str:
+    def count(self, sent: int, kept: int) -> None:
+        """Once nothing more can fail in a `write`, since the rows of one that fails are written again."""
+        self.skipped += max(sent - kept, 0)
+
+    def on_conflict(self, fixed: Sequence[str] = ()) -> str:
+        """The columns in `fixed` are not updated."""
         if not self.key:
             return ""
-        updates = ", ".join(f"{self.quote(each.name)} = excluded.{self.quote(each.name)}" for each in self.columns)
+        names = [self.quote(each.name) for each in self.columns if each.name not in fixed]
+        updates = ", ".join(f"{each} = excluded.{each}" for each in names)
         return f" ON CONFLICT ({', '.join(map(self.quote, self.key))}) DO UPDATE SET {updates}"
 
 
@@ -110,25 +123,34 @@ class SqliteSink(Sink):
 
     def _insert(self, values: list[Any]) -> None:
         width = len(self.columns)
-        step = width * min(_SQLITE_ROWS, self.driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // width)
-        whole = len(values) - len(values) % step
-        self._execute(values, range(0, whole, step))
-        self._execute(values, range(whole, len(values), len(values) - whole or 1))
+        if self.table.takes_bulk:
+            step = width * min(_SQLITE_ROWS, self.driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // width)
+            whole = len(values) - len(values) % step
+            kept = self._execute(values, range(0, whole, step))
+            kept += self._execute(values, range(whole, len(values), len(values) - whole or 1))
+        else:
+            # SQLite counts no rows for a view. One is kept if the view's trigger changed anything for it.
+            kept = 0
+            for start in range(0, len(values), width):
+                before = self.driver.total_changes
+                self._execute(values, range(start, start + width, width))
+                kept += self.driver.total_changes > before
+        self.count(len(values) // width, kept)
 
-    def _execute(self, values: list[Any], starts: range) -> None:
+    def _execute(self, values: list[Any], starts: range) -> int:
         if not starts:
-            return
+            return 0
         step = starts.step
         width = len(self.columns)
         rows = ",".join([f"({','.join('?' * width)})"] * (step // width))
         # OR ABORT overrules a table that would ignore or replace rows in silence.
         statement = f"INSERT OR ABORT INTO {self.target} ({self.names}) VALUES {rows}{self.on_conflict()}"
-        self.driver.executemany(statement, (values[start : start + step] for start in starts))
+        return int(self.driver.executemany(statement, (values[start : start + step] for start in starts)).rowcount)
 
 
 class PostgresqlSink(Sink):
     def stream(self, batches: Iterator[Batch]) -> None:
-        if self.key:
+        if self.key or not self.table.takes_bulk or any(isinstance(each.kind, ReadBack) for each in self.columns):
             super().stream(batches)
             return
         # Each COPY is short, so that one which lasts can only be a frozen node's, and may be ended.
@@ -136,37 +158,115 @@ class PostgresqlSink(Sink):
             self._copy(stretch)
 
     def write(self, batch: Batch) -> None:
-        if not self.key:
+        for index, column in enumerate(self.columns):
+            if isinstance(column.kind, ReadBack):
+                self._read_back(column.name, column.kind, batch.values(index))
+        if self.key or not self.table.takes_bulk:
+            self.count(len(batch), sum(map(self._insert, self._runs(batch))))
+        else:
             self._copy([batch])
-            return
-        values = ", ".join(["%s"] * len(self.columns))
-        statement = f"INSERT INTO {self.target} ({self.names}) OVERRIDING SYSTEM VALUE VALUES ({values})"
-        with self.driver.cursor() as cursor:
-            cursor.executemany(statement + self.on_conflict(), _rows(batch, [None] * len(self.columns)))
+
+    def _read_back(self, name: str, kind: ReadBack, values: list[str | None]) -> None:
+        # In another style, a date whose day was taken for its month would look unchanged.
+        self.driver.execute("SET LOCAL DateStyle = ISO")
+        query = f"SELECT v, format('%%s', v::{kind.sql_type.replace('%', '%%')}) FROM unnest(%s::text[]) AS v"
+        for written, stored in self.driver.execute(query, [list(set(values) - {None})]):
+            if not kind.is_same(written, stored):
+                raise WrongData(
+                    f"the column {name}, of type {kind.sql_type}, would store {quoted(written)} as {quoted(stored)}"
+                )
+
+    def _runs(self, batch: Batch) -> Iterator[list[tuple[Any, ...]]]:
+        """The rows for each INSERT, which may update a row only once."""
+        positions = [index for index, each in enumerate(self.columns) if each.name in self.key]
+        run: dict[object, tuple[Any, ...]] = {}
+        for number, row in enumerate(_rows(batch, [None] * len(self.columns))):
+            key = tuple(row[each] for each in positions) or number
+            if key in run or len(run) * len(row) >= _POSTGRESQL_VALUES:
+                yield list(run.values())
+                run = {}
+            run[key] = row
+        if run:
+            yield list(run.values())
+
+    def _insert(self, rows: list[tuple[Any, ...]]) -> int:
+        from psycopg import RawCursor
+
+        # An identity that is always generated cannot be set, even to itself.
+        fixed = [each["name"] for each in self.table.reflected if "identity" in each and each["name"] in self.key]
+        conflict = self.on_conflict(fixed if len(fixed) < len(self.columns) else ())
+        marks = _numbered_marks(len(rows), len(self.columns))
+        statement = f"INSERT INTO {self.target} ({self.names}) OVERRIDING SYSTEM VALUE VALUES {marks}{conflict}"
+        with RawCursor(self.driver) as cursor:
+            return int(cursor.execute(statement.replace("%%", "%").encode(), [*chain.from_iterable(rows)]).rowcount)
 
     def _copy(self, batches: Iterable[Batch]) -> None:
         statement = f"COPY {self.target} ({self.names}) FROM STDIN".replace("%%", "%")
-        with self.driver.cursor() as cursor, cursor.copy(statement) as copy:
-            for batch in filter(None, batches):
-                copy.write(batch.tab_separated())
+        sent = 0
+        with self.driver.cursor() as cursor:
+            with cursor.copy(statement) as copy:
+                for batch in filter(None, batches):
+                    copy.write(batch.tab_separated())
+                    sent += len(batch)
+            self.count(sent, cursor.rowcount)
+
+
+@lru_cache(maxsize=16)
+def _numbered_marks(rows: int, width: int) -> str:
+    return ",".join(f"({','.join(f'${row * width + each + 1}' for each in range(width))})" for row in range(rows))
 
 
 class MysqlSink(Sink):
     def stream(self, batches: Iterator[Batch]) -> None:
         # A LOAD DATA that has no rows to send can only show that we are alive by ending.
         for stretch in _stretches(batches):
-            if self.key or not self._load_data(stretch):
+            if self.key or self._instants_to_shift or not self._load_data(stretch):
                 super().stream(stretch)
 
     def write(self, batch: Batch) -> None:
-        rows = ",".join(map(self.driver.escape, _rows(batch, [None] * len(self.columns))))
+        if self.key and (cut := [each.name for each in self.columns if each.name in self.table.prefix_keys]):
+            raise Rejected(
+                f"Cannot upsert: a unique key of {self.table.label} compares only the start of {cut[0]}, "
+                "so different rows would be taken for one. Put the whole column in the key."
+            )
+        columns = [batch.values(index) for index in range(len(self.columns))]
+        for index in self._instants_to_shift:
+            columns[index] = self._in_session_zone(self.columns[index].name, columns[index])
+        rows = ",".join(map(self.driver.escape, zip(*columns, strict=True)))
         names = [self.quote(each.name) for each in self.columns]
         updates = f" ON DUPLICATE KEY UPDATE {', '.join(f'{each} = VALUES({each})' for each in names)}"
         start, end = f"INSERT INTO {self.target} ({self.names}) VALUES ", updates if self.key else ""
         with closing(self.driver.cursor()) as cursor:
             cursor.execute(start.replace("%%", "%") + rows + end.replace("%%", "%"))
-            if cursor.warning_count:
-                self._refuse_warnings()
+            self._refuse_warnings(cursor.warning_count)
+            # A row that was updated counts twice, so for an upsert this finds the least that was skipped.
+            self.count(len(batch), cursor.rowcount)
+
+    @cached_property
+    def _instants_to_shift(self) -> list[int]:
+        """The TIMESTAMP columns, unless the session is in UTC. It keeps its zone, which defaults and triggers use."""
+        instants = [index for index, each in enumerate(self.columns) if isinstance(each.kind, Instant)]
+        zone = "SELECT IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)"
+        return instants if instants and self.connection.exec_driver_sql(zone).scalar() not in ("UTC", "+00:00") else []
+
+    def _in_session_zone(self, name: str, instants: list[str | None]) -> list[str | None]:
+        seconds = {
+            each: int(datetime.fromisoformat(each[:19]).replace(tzinfo=UTC).timestamp()) for each in instants if each
+        }
+        local: dict[int, str | None] = {}
+        if seconds:
+            listed = " UNION ALL ".join(f"SELECT {each} AS s" for each in set(seconds.values()))
+            query = (
+                f"SELECT s, IF(UNIX_TIMESTAMP(FROM_UNIXTIME(s)) = s, FROM_UNIXTIME(s), NULL) FROM ({listed}) AS given"
+            )
+            local = {second: moment and str(moment) for second, moment in self.connection.exec_driver_sql(query)}
+        for instant, second in seconds.items():
+            if local[second] is None:
+                raise WrongData(
+                    f"the column {name} cannot be given {instant} UTC, which is out of its range, or in the hour that "
+                    "the server's zone repeats. For that hour, add time_zone=UTC to the database's URL"
+                )
+        return [each and f"{local[seconds[each]]}{each[19:]}" for each in instants]
 
     def _load_data(self, batches: Iterator[Batch]) -> bool:
         """False if the server forbids it.
@@ -197,17 +297,13 @@ class MysqlSink(Sink):
             if self.driver.open:
                 self.driver.write_packet(b"")
                 answer = OKPacketWrapper(self.driver._read_packet())
-        if answer.warning_count:
-            self._refuse_warnings()
-        if answer.affected_rows != sent:
-            raise WrongData(f"the server kept {answer.affected_rows} of {sent} rows")
+        self._refuse_warnings(answer.warning_count)
+        self.count(sent, answer.affected_rows)
         return True
 
-    def _refuse_warnings(self) -> None:
-        """A warning means that the server cut, rounded or skipped something."""
-        for _level, code, message in self.driver.show_warnings():
-            if code not in _MYSQL_HARMLESS:
-                raise WrongData(message)
+    def _refuse_warnings(self, count: int) -> None:
+        if warning := mysql_warning(self.driver, count):
+            raise WrongData(warning)
 
 
 SINKS: dict[str, type[Sink]] = {"sqlite": SqliteSink, "postgresql": PostgresqlSink, "mysql": MysqlSink}
