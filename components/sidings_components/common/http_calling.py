@@ -7,31 +7,36 @@ import ssl
 import threading
 from collections.abc import Mapping
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
 from sidings.api import Context, DescriptorError, Exchange, Message, Outage, OutcomeUnknown, Pattern, Rejected, Step
-from sidings_components.common.http_headers import ID_HEADER, STATUS, headers_of, properties_of
-from sidings_components.common.http_reading import read_message
+from sidings_components.common.http_headers import ID_HEADER, STATUS, headers_of, properties_of, retry_after
+from sidings_components.common.http_reading import read_message, readable
 from sidings_components.common.http_settings import CallingSettings, basic
+from sidings_components.common.http_tls import tls_failure
+from sidings_components.common.http_urls import ShownUrl
 from sidings_components.common.http_writing import Body
 
 WORKERS = 32
 _SHOWN = 2000
+_HEADER_BYTES = 2**16
+_HEADERS = 256
 # Shorter than servers keep an idle connection: one that closes as we send leaves the outcome unknown.
 _IDLE_SECONDS = 1
 
 
 class Response(NamedTuple):
-    place: str
-    """How messages call the URL."""
+    place: ShownUrl
     status: int
     reason: str
     message: Message
     """With the properties and environment of the request."""
+    retry_after: float
+    """The seconds for which the server asks to be left alone."""
 
     @property
     def is_success(self) -> bool:
@@ -39,20 +44,24 @@ class Response(NamedTuple):
 
     @property
     def summary(self) -> str:
-        return f"{self.place} answered {self.status} {self.reason}".rstrip()
+        return f"{self.place} answered {self.status} {self.place.hide(self.reason)}".rstrip()
 
     @property
     def with_body(self) -> str:
         moved = self.message.properties.get("location") if 300 <= self.status < 400 else None
-        body = " ".join(self.message.content[:_SHOWN].decode(errors="replace").split())
-        detail = f"it has moved to {moved}. Redirects are not followed: correct the URL." if moved else body
+        detail = " ".join(self.place.hide(readable(self.message, 2 * _SHOWN))[:_SHOWN].split())
+        if moved:
+            detail = f"it has moved to {self.place.hide(moved)}. Redirects are not followed: correct the URL."
         return f"{self.summary}: {detail}" if detail else f"{self.summary}."
 
 
 class Client:
     """Any number of threads may call at once. They share one event loop and its connections."""
 
-    def __init__(self, settings: CallingSettings, context: Context, *, repeatable: bool) -> None:
+    def __init__(self, settings: CallingSettings, url: str, context: Context, *, repeatable: bool) -> None:
+        if settings.tls_files:
+            settings.tls()
+        self._place = ShownUrl(url)
         self._settings, self._context, self._repeatable = settings, context, repeatable
         self._headers = {each.name: each.value for each in settings.header}
         if settings.authorization:
@@ -86,7 +95,8 @@ class Client:
         call = self._request(method, url, body, headers, exchange.message)
         response = asyncio.run_coroutine_threadsafe(call, self._loop).result()
         if response.status in (429, 503):
-            raise Outage(response.with_body)
+            pause = f" It asks for a pause of {response.retry_after:,.0f} s." if response.retry_after else ""
+            raise Outage(response.with_body + pause, retry_after=response.retry_after)
         if response.status in (502, 504):
             raise self._unknown(f"{response.with_body.rstrip('.')}. That is a gateway's answer")
         step.note(response.summary)
@@ -96,8 +106,7 @@ class Client:
         self, method: str, url: URL, body: Body | None, headers: CIMultiDict[str], request: Message
     ) -> Response:
         settings, seconds = self._settings, self._context.timeout
-        # A query often holds a key.
-        place, progress = str(url.with_user(None).with_query(None)), SimpleNamespace(sent=False)
+        place, progress = self._place, SimpleNamespace(sent=False)
         proxy_headers: dict[str, str] = {}
         if settings.proxy_user:
             # In a tunnel, the request's own headers would reach the server.
@@ -112,18 +121,21 @@ class Client:
                     data=body.data if body else None,
                     headers=headers,
                     allow_redirects=False,
-                    ssl=settings.tls(ssl.Purpose.SERVER_AUTH, settings.ca) if url.scheme == "https" else True,
+                    ssl=settings.tls() if url.scheme == "https" else True,
                     proxy=f"http://{settings.proxy_host}:{settings.proxy_port}" if settings.proxy_host else None,
                     proxy_headers=proxy_headers,
                     trace_request_ctx=progress,
                 ) as response,
             ):
-                return await self._read(place, response, request)
+                return await self._read(response, request)
         except DescriptorError as error:
             raise Outage(str(error)) from None
+        except aiohttp.ClientConnectorCertificateError as error:
+            refusal = cast(ssl.SSLCertVerificationError, error.certificate_error)
+            raise Outage(f"Cannot reach {place}: {tls_failure(refusal)}") from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             late = isinstance(error, TimeoutError)
-            cause = getattr(error, "message", "") or str(error) or type(error).__name__
+            cause = place.hide(str(getattr(error, "message", "") or error)) or type(error).__name__
             if not progress.sent:
                 raise Outage(
                     f"Cannot reach {place}: {f'no connection within {seconds:g} s.' if late else cause}"
@@ -132,8 +144,8 @@ class Client:
                 f"{place} did not answer in full within {seconds:g} s" if late else f"{place} broke off ({cause})"
             ) from None
 
-    async def _read(self, place: str, response: aiohttp.ClientResponse, request: Message) -> Response:
-        status = response.status
+    async def _read(self, response: aiohttp.ClientResponse, request: Message) -> Response:
+        place, status = self._place, response.status
         try:
             reply = await read_message(response.headers, response.content, self._settings.max_size, self._context)
         except (Rejected, aiohttp.ClientPayloadError) as error:
@@ -147,7 +159,9 @@ class Client:
         properties = request.properties | properties_of(response.headers, withheld=self._headers)
         environment = request.environment | {STATUS: status}
         message = Message(reply.content, reply.media_type, properties, environment, reply.attachments)
-        return Response(place, status, (response.reason or "").encode(errors="replace").decode(), message)
+        reason = (response.reason or "").encode(errors="replace").decode()
+        pause = retry_after(response.headers, self._context.now()) if status in (429, 503) else 0
+        return Response(place, status, reason, message, pause)
 
     def _unknown(self, what: str) -> Exception:
         if self._repeatable:
@@ -171,6 +185,9 @@ class Client:
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),
             headers={"User-Agent": "Sidings"},
+            max_line_size=_HEADER_BYTES,
+            max_field_size=_HEADER_BYTES,
+            max_headers=_HEADERS,
             trace_configs=[tracing],
         )
 

@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Any
 
 ID_HEADER = "sidings-id"
 STATUS = "HTTP/Status"
+# A server with a wrong clock or unit must not stop an endpoint for days.
+_LONGEST_PAUSE = 3600
 
 _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}")
 _VALUE = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]{0,8000}")
+_NOT_UTF8 = re.compile(r"[\ud800-\udfff]")
 _OF_ONE_HOP = re.compile(
     r"connection|keep-alive|te|trailer|transfer-encoding|upgrade|http2-settings|expect|via|host|forwarded|x-real-ip"
     r"|content-(type|length|encoding|md5|digest|range|transfer-encoding)|digest|range|mime-version|accept|accept-"
@@ -42,7 +47,7 @@ def properties_of(headers: Mapping[str, str], withheld: Iterable[str] = ()) -> d
     for name, value in headers.items():
         if _travels(name):
             name = name.lower()
-            if not _VALUE.fullmatch(value):
+            if _NOT_UTF8.search(value):
                 value = value.encode(errors="surrogateescape").decode("latin-1")
             properties[name] = f"{properties[name]}, {value}" if name in properties else value
     if properties:
@@ -63,3 +68,21 @@ def headers_of(properties: Mapping[str, Any]) -> tuple[dict[str, str], list[str]
         else:
             unfit.append(name)
     return headers, unfit
+
+
+def retry_after(headers: Mapping[str, str], now: datetime) -> float:
+    """The seconds that Retry-After asks for, by the server's own clock if it gives a Date. 0 if it makes no sense."""
+    value = headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
+        return min(float(value), _LONGEST_PAUSE)
+    if (until := _time(value)) is None:
+        return 0
+    return max(0, min((until - (_time(headers.get("Date", "")) or now)).total_seconds(), _LONGEST_PAUSE))
+
+
+def _time(text: str) -> datetime | None:
+    try:
+        time = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)

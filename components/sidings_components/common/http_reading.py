@@ -39,7 +39,7 @@ _DECLARATION = re.compile(r"^\ufeff?(<\?xml\s[^>]*\?>)?")
 _DECLARED_ENCODING = re.compile(rb"<\?xml\s[^>]*encoding\s*=\s*[\"'](?!utf-8)", re.IGNORECASE)
 # Python decodes these too, some in quadratic time.
 _NO_CHARSETS = ("punycode", "idna", "unicode-escape", "raw-unicode-escape")
-_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_BY_MARK = {"\ufeff".encode(name): name for name in ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")}
 
 
 @lru_cache(maxsize=256)
@@ -83,17 +83,38 @@ def _typed(content: bytes, content_type: str) -> Message:
         return Message(content, content_type)
     charset = parameters.get("charset", "").lower()
     is_settled = charset == "utf-8" and not _DECLARED_ENCODING.match(content)
-    if charset and not (is_settled or content.startswith(_BYTE_ORDER_MARKS)):
+    if charset and not is_settled:
         # The header outranks the XML declaration, and will not travel with the content.
         try:
-            if codecs.lookup(charset).name in _NO_CHARSETS:
-                raise LookupError("that is no charset.")
-            content = _DECLARATION.sub("", content.decode(charset)).encode()
+            content = _DECLARATION.sub("", content.decode(_encoding(content, charset))).encode()
         except (LookupError, ValueError) as error:
             raise Rejected(
                 f'The Content-Type names the charset "{charset}", and the body is not in it: {error}'
             ) from None
     return Message(content, XML if kind in ("text/xml", "application/xop+xml") else kind)
+
+
+def _encoding(content: bytes, charset: str) -> str:
+    """A byte order mark outranks the charset. Raises `LookupError`."""
+    if marked := next((name for mark, name in _BY_MARK.items() if content.startswith(mark)), None):
+        return marked
+    if (name := codecs.lookup(charset).name) in _NO_CHARSETS:
+        raise LookupError("that is no charset.")
+    if name in ("utf-16", "utf-32"):
+        # Big-endian by RFC 2781, which Windows does not follow. Markup is ASCII, so its zero bytes tell.
+        width = 2 if name == "utf-16" else 4
+        first, last = content[:64:width], content[width - 1 : 64 : width]
+        return f"{name}-le" if last.count(0) > first.count(0) else f"{name}-be"
+    return name
+
+
+def readable(message: Message, size: int) -> str:
+    """The start of the content, to quote in a reason."""
+    start, charset = message.content[:size], split_media_type(message.media_type)[1].get("charset", "utf-8")
+    try:
+        return start.decode(_encoding(start, charset), errors="replace").removeprefix("\ufeff")
+    except (LookupError, ValueError):
+        return start.decode(errors="replace")
 
 
 class _PartReader:

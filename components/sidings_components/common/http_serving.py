@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import hmac
-import ssl
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -50,12 +50,13 @@ class Service(Consumer[SettingsT]):
     def __init__(self, settings: SettingsT, context: Context) -> None:
         super().__init__(settings, context)
         self.listen = settings.listen
+        self.notices = settings.check_tls()
         self._scheme, _, credentials = settings.authorization.partition(" ")
         self._credentials = credentials.encode()
 
     def start(self) -> None:
         settings = self.settings
-        tls = settings.tls(ssl.Purpose.CLIENT_AUTH, settings.client_ca) if settings.certificate else None
+        tls = settings.tls() if settings.certificate else None
         for path in self.paths:
             self.context.route(path, self._serve, listen=self.listen, tls=tls)
 
@@ -83,23 +84,23 @@ class Service(Consumer[SettingsT]):
         properties = properties_of(headers)
         return body.with_properties(properties) if properties else body
 
+    def distinguishing(self, message: Message) -> list[str]:
+        """What else makes a request another one, beside its method, URL, content and attachments."""
+        return []
+
     async def store(self, request: web.BaseRequest, message: Message, operation: str = "") -> web.Response:
         """Answers 202 once a one-way message is stored, or is known to have been."""
-        given = request.headers.get(ID_HEADER) or request.headers.get("Idempotency-Key")
-
-        def accept() -> str | None:
-            # Senders reuse ids by mistake, so only the same request under the same id is a repeat.
-            digests = hashlib.sha256(message.content).hexdigest(), *(each.sha256 for each in message.attachments)
-            place = self.context.address.key, request.method, request.path_qs, operation
-            key = f"http:{derived_id(given, *place, *digests)}" if given else ""
-            return self.context.accept(Offer(key, message, operation))[0]
-
-        stored = await asyncio.to_thread(accept)
+        key = await self._key("http", request, message, operation)
+        [stored] = await asyncio.to_thread(self.context.accept, Offer(key, message, operation))
         return web.Response(status=202, headers={ID_HEADER: stored} if stored else {"sidings-repeat": "true"})
 
-    async def call(self, message: Message, pattern: Pattern, operation: str = "") -> tuple[str, Message | Fault | None]:
+    async def call(
+        self, request: web.BaseRequest, message: Message, pattern: Pattern, operation: str = ""
+    ) -> tuple[str, Message | Fault | None]:
         """The exchange's id, and its outcome. What went wrong inside is for the journal, and not for a stranger."""
-        call = self.context.call(message, operation=operation, pattern=pattern, timeout=self.seconds)
+        key = "" if request.method == "GET" else await self._key("http-call", request, message, operation)
+        call = self.context.call(message, operation=operation, pattern=pattern, timeout=self.seconds, key=key)
+        headers = {ID_HEADER: call.id}
         try:
             return call.id, await call
         except Fault as fault:
@@ -112,11 +113,21 @@ class Service(Consumer[SettingsT]):
             status, text = 400, redact(str(error))
         except NoProvider as error:
             status, text = 503, str(error)
-        except Outage:
+        except Outage as error:
             status, text = 503, "The service is down. Try again later."
+            headers["Retry-After"] = str(max(1, math.ceil(error.retry_after)))
         except CallFailed:
             status, text = 500, "The service failed. Its operator can look the cause up by the header sidings-id."
-        raise Refusal(status, text, {ID_HEADER: call.id})
+        raise Refusal(status, text, headers)
+
+    async def _key(self, source: str, request: web.BaseRequest, message: Message, operation: str) -> str:
+        """Senders reuse ids by mistake, so only the same request under the same id is a repeat."""
+        if not (given := request.headers.get(ID_HEADER) or request.headers.get("Idempotency-Key")):
+            return ""
+        content = await sized(message, lambda _: hashlib.sha256(message.content).hexdigest())
+        files = (each.sha256 for each in message.attachments)
+        place = self.context.address.key, request.method, request.path_qs, operation
+        return f"{source}:{derived_id(given, *place, content, *files, *self.distinguishing(message))}"
 
     async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
@@ -129,7 +140,7 @@ class Service(Consumer[SettingsT]):
         except Outage:
             refusal = Refusal(503, "The node cannot store messages now. Try again later.")
         if refusal.status == 503:
-            refusal.headers["Retry-After"] = "1"
+            refusal.headers.setdefault("Retry-After", "1")
         return self.refuse(request, refusal)
 
     def _admit(self, request: web.BaseRequest) -> None:

@@ -1,12 +1,14 @@
 """The settings that the http and soap components share."""
 
 import base64
+import os
 import ssl
 from functools import lru_cache
 from pathlib import Path
+from typing import ClassVar
 from urllib.parse import urlsplit
 
-from sidings.api import Secret, Settings, setting
+from sidings.api import Problem, Secret, Settings, setting
 from sidings_components.common.http_headers import is_credential, is_header
 
 
@@ -23,6 +25,8 @@ class Header(Settings):
 
 
 class PeerSettings(Settings):
+    tls_purpose: ClassVar[ssl.Purpose]
+
     user: str = setting("The user name, for Basic authentication.", default="", aka=("http-basic-auth-username",))
     password: Secret | None = setting("That user's password.", default=None, aka=("http-basic-auth-password",))
     token: Secret | None = setting("A token for Bearer authentication, in place of a user.", default=None)
@@ -52,20 +56,40 @@ class PeerSettings(Settings):
             return basic(self.user, self.password or "")
         return f"Bearer {self.token}" if self.token else ""
 
-    def tls(self, purpose: ssl.Purpose, trusted: Path | None) -> ssl.SSLContext:
+    @property
+    def trusted(self) -> Path | None:
+        """The certificates by which the other side's is checked."""
+        raise NotImplementedError
+
+    @property
+    def tls_files(self) -> list[Path]:
+        return [each for each in (self.certificate, self.key, self.trusted) if each]
+
+    def tls(self) -> ssl.SSLContext:
         """The same object for as long as the files stay the same, so that services can share a port."""
-        files = [each for each in (self.certificate, self.key, trusted) if each]
         try:
-            versions = tuple(each.stat().st_mtime_ns for each in files)
-            return _tls(purpose, self.certificate, self.key, self.key_password or "", trusted, versions)
+            versions = tuple(each.stat().st_mtime_ns for each in self.tls_files)
+            return _tls(self.tls_purpose, self.certificate, self.key, self.key_password or "", self.trusted, versions)
         except OSError as error:
             cause = (
                 "They must be PEM, and the key and its password must fit" if isinstance(error, ssl.SSLError) else error
             )
-            raise self.error("certificate", f"cannot use {', '.join(map(str, files))} for TLS. {cause}.") from None
+            files = ", ".join(map(str, self.tls_files))
+            raise self.error("certificate", f"cannot use {files} for TLS. {cause}.") from None
+
+    def check_tls(self) -> list[Problem]:
+        """Raises for files that are wrong. One that is not here gives a notice, since `check` may run elsewhere."""
+        if absent := [str(each) for each in self.tls_files if not os.access(each, os.R_OK)]:
+            text = f"cannot read {', '.join(absent)} here. The unit starts only on a node that can."
+            return [self.problem("certificate", text, notice=True)]
+        if self.tls_files:
+            self.tls()
+        return []
 
 
 class ServingSettings(PeerSettings):
+    tls_purpose = ssl.Purpose.CLIENT_AUTH
+
     listen: str = setting("A host:port of its own. Unset, the node's HTTP address.", default="")
     client_ca: Path | None = setting("A PEM file: callers must show a certificate signed by one in it.", default=None)
 
@@ -78,8 +102,14 @@ class ServingSettings(PeerSettings):
         if self.certificate and not self.listen:
             raise self.error("certificate", 'TLS needs a port of its own: set "listen", such as 0.0.0.0:8443.')
 
+    @property
+    def trusted(self) -> Path | None:
+        return self.client_ca
+
 
 class CallingSettings(PeerSettings):
+    tls_purpose = ssl.Purpose.SERVER_AUTH
+
     header: tuple[Header, ...] = setting("A header for every request.", default=())
     forward_properties: bool = setting("Sends a message's properties as headers.", default=True)
     repeatable: bool = setting(
@@ -91,6 +121,10 @@ class CallingSettings(PeerSettings):
     proxy_user: str = setting("The user name for the proxy.", default="")
     proxy_password: Secret | None = setting("That user's password.", default=None)
 
+    @property
+    def trusted(self) -> Path | None:
+        return self.ca
+
     def check_url(self, field_name: str, url: str) -> None:
         try:
             parts = urlsplit(url)
@@ -98,7 +132,8 @@ class CallingSettings(PeerSettings):
         except ValueError:
             usable = False
         if not usable or " " in parts.netloc:
-            raise self.error(field_name, f'"{url}" is not a URL to call. Write one such as https://host/path.')
+            # Not quoted, since its path may be a secret.
+            raise self.error(field_name, f"{field_name} is not a URL to call. Write one such as https://host/path.")
         if parts.username and self.authorization:
             raise self.error(field_name, "the URL holds credentials, and so do the settings. Keep one of them.")
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from aiohttp import web
 
-from sidings.api import Context, Fault, Message, Pattern, setting
+from sidings.api import Context, Fault, Message, Pattern, Secret, setting
 from sidings_components.common.http_failures import Refusal
 from sidings_components.common.http_headers import ID_HEADER, STATUS
 from sidings_components.common.http_serving import Service, response_with, sized
@@ -13,6 +13,7 @@ from sidings_components.common.http_settings import ServingSettings
 from sidings_components.common.http_writing import body_of
 
 _PATH = re.compile(r"(/[^/?#*{}\s]+)*(/\*?)?")
+_RANDOM = re.compile(r"(?=[^/]*[0-9])[^/]{16,}")
 
 
 class ServiceSettings(ServingSettings):
@@ -27,6 +28,9 @@ class ServiceSettings(ServingSettings):
         super().__post_init__()
         if not _PATH.fullmatch(self.path):
             raise self.error("path", f'"{self.path}" is not a path to serve. Write one such as /orders or /orders/*.')
+        # A webhook's path may be its password, and the log says where each service is served.
+        for segment in filter(_RANDOM.fullmatch, self.path.split("/")):
+            Secret(segment)
 
 
 class HttpService(Service[ServiceSettings]):
@@ -44,7 +48,7 @@ class HttpService(Service[ServiceSettings]):
             await sized(message, _parsed)
         if self._pattern is Pattern.IN_ONLY:
             return await self.store(request, message)
-        exchange_id, outcome = await self.call(message, self._pattern)
+        exchange_id, outcome = await self.call(request, message, self._pattern)
         if outcome is None:
             return web.Response(status=204, headers={ID_HEADER: exchange_id})
         reply = outcome.message if isinstance(outcome, Fault) else outcome

@@ -20,6 +20,7 @@ from sidings.api import (
 )
 from sidings_components.common.http_calling import WORKERS, Client
 from sidings_components.common.http_settings import CallingSettings
+from sidings_components.common.http_urls import as_written
 from sidings_components.common.http_writing import Body, body_of
 
 _SLOT = re.compile(r"\{([^{}]*)\}")
@@ -59,10 +60,13 @@ class HttpCaller(Provider[CallerSettings]):
     def __init__(self, settings: CallerSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._slots = _SLOT.findall(settings.url)
+        self.notices = settings.check_tls()
 
     def open(self) -> None:
         settings = self.settings
-        self._client = Client(settings, self.context, repeatable=settings.repeatable or settings.method == "GET")
+        self._client = Client(
+            settings, settings.url, self.context, repeatable=settings.repeatable or settings.method == "GET"
+        )
 
     def close(self) -> None:
         self._client.close()
@@ -80,7 +84,7 @@ class HttpCaller(Provider[CallerSettings]):
         for name in self._slots:
             if values[name] in (None, "", ".", ".."):
                 raise Rejected(f'The URL needs a value for {{{name}}}, and the message gives "{values[name] or ""}".')
-        url = URL(_SLOT.sub(lambda slot: quote(values[slot[1]] or "", safe=""), self.settings.url))
+        url = as_written(_SLOT.sub(lambda slot: quote(values[slot[1]] or "", safe=""), self.settings.url))
         query = {name: value for name, value in values.items() if name not in self._slots and value is not None}
         return url.extend_query(query)
 

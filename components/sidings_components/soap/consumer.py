@@ -19,7 +19,6 @@ from sidings.api import (
     Wsdl,
     child_elements,
     local_name,
-    namespace_of,
     serialize,
 )
 from sidings_components.common.http_failures import Refusal
@@ -31,13 +30,13 @@ from sidings_components.soap import publishing
 from sidings_components.soap.addressing import WSA, addressing_of
 from sidings_components.soap.answers import Conversation, Faulted, as_soap, fault_for
 from sidings_components.soap.envelopes import (
+    HEADER,
     SOAP_11,
     SOAP_12,
     VERSIONS,
     Envelope,
     SoapFault,
     Version,
-    text_or_xml,
 )
 from sidings_components.soap.settings import ServiceSettings
 
@@ -52,7 +51,7 @@ class SoapService(Service[ServiceSettings]):
         self.paths = [self._main_path(), *filter(None, map(_as_path, settings.http_services_redirection.split(",")))]
         self.listen = settings.listen or self._installed_address()
         self.seconds = settings.synchronous_timeout.total_seconds() if settings.synchronous_timeout else None
-        self.notices = list(self._notices())
+        self.notices = [*self.notices, *self._notices()]
         if context.parameters.get("https-enabled", "false") != "false" and not settings.certificate:
             text = "the installed Petals archive enables HTTPS. Set certificate, key and listen here, with PEM files."
             raise settings.error("certificate", text)
@@ -81,6 +80,9 @@ class SoapService(Service[ServiceSettings]):
             return super().refuse(request, refusal)
         return Conversation(_version_of(request)).refusal(fault_for(refusal), refusal.status, refusal.headers)
 
+    def distinguishing(self, message: Message) -> list[str]:
+        return [f"{name}={value}" for name, value in message.environment.items() if name.startswith(HEADER)]
+
     def _open(
         self, request: web.BaseRequest, posted: Message, contract: Contract | None, conversation: Conversation
     ) -> Message:
@@ -89,9 +91,8 @@ class SoapService(Service[ServiceSettings]):
         envelope = Envelope.of(posted.xml)
         conversation.version = envelope.version
         understood = self.settings.soap_header
-        for block in envelope.mandatory_headers:
-            if namespace_of(block) != WSA and local_name(block) not in understood:
-                raise Faulted(SoapFault("MustUnderstand", f"The header {block.tag!s} is not understood."))
+        if tag := envelope.not_understood(understood, [WSA]):
+            raise Faulted(SoapFault("MustUnderstand", f"The header {tag} is not understood."))
         try:
             conversation.addressing = addressing_of(envelope.headers)
             if self.settings.enable_wsa and "Action" not in conversation.addressing:
@@ -99,9 +100,7 @@ class SoapService(Service[ServiceSettings]):
             content = self._choose_operation(request, envelope, contract, conversation)
         except Rejected as error:
             raise Faulted(SoapFault("Client", str(error))) from None
-        kept = [each for each in envelope.headers if local_name(each) in understood]
-        environment = {f"SOAP/Header/{local_name(each)}": text_or_xml(each) for each in kept}
-        return posted.with_content(content, XML).with_environment(environment)
+        return posted.with_content(content, XML).with_environment(envelope.environment(understood))
 
     def _choose_operation(
         self, request: web.BaseRequest, envelope: Envelope, contract: Contract | None, conversation: Conversation
@@ -127,7 +126,7 @@ class SoapService(Service[ServiceSettings]):
             name, usual = name or await sized(message, _root_name), Pattern.IN_OPTIONAL_OUT
         if (pattern := self._target.pattern or usual) is Pattern.IN_ONLY:
             return await self.store(request, message, name)
-        exchange_id, outcome = await self.call(message, pattern, name)
+        exchange_id, outcome = await self.call(request, message, pattern, name)
         if outcome is None:
             return web.Response(status=202, headers={ID_HEADER: exchange_id})
         if isinstance(outcome, Fault):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from html import escape
 from typing import NamedTuple
 
 from sidings.api import XML, Element, Message, Rejected, child_elements, local_name, namespace_of, serialize
 from sidings_components.common.http_writing import Body, body_of
 
+HEADER = "SOAP/Header/"
 FAULT_CODE = "SOAP/FaultCode"
 FAULT_STRING = "SOAP/FaultString"
 
@@ -63,8 +64,18 @@ class Envelope(NamedTuple):
     def content(self) -> bytes:
         return b"" if self.payload is None else serialize(self.payload)
 
+    def not_understood(self, names: Collection[str], namespaces: Collection[str]) -> str | None:
+        """The tag of a mandatory header block that has none of these local names and namespaces."""
+        blocks = (each for each in self._mandatory_headers if namespace_of(each) not in namespaces)
+        return next((str(each.tag) for each in blocks if local_name(each) not in names), None)
+
+    def environment(self, names: Collection[str]) -> dict[str, str]:
+        """The header blocks with these local names."""
+        kept = (each for each in self.headers if local_name(each) in names)
+        return {HEADER + local_name(each): _text_or_xml(each) for each in kept}
+
     @property
-    def mandatory_headers(self) -> list[Element]:
+    def _mandatory_headers(self) -> list[Element]:
         version = self.version
         return [
             each
@@ -159,5 +170,5 @@ def as_fault_content(element: Element, source: Message) -> Message:
     return source.with_content(serialize(details[0] if len(details) == 1 else element), XML)
 
 
-def text_or_xml(block: Element) -> str:
+def _text_or_xml(block: Element) -> str:
     return serialize(block).decode() if child_elements(block) else (block.text or "").strip()

@@ -6,8 +6,6 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from yarl import URL
-
 from sidings.api import (
     XML,
     Context,
@@ -26,8 +24,9 @@ from sidings.api import (
 )
 from sidings_components.common.http_calling import WORKERS, Client, Response
 from sidings_components.common.http_failures import BadGateway
+from sidings_components.common.http_urls import as_written
 from sidings_components.common.wsdl_contracts import Contract, Operation
-from sidings_components.soap.addressing import request_headers
+from sidings_components.soap.addressing import WSA, request_headers
 from sidings_components.soap.envelopes import (
     FAULT_CODE,
     FAULT_STRING,
@@ -46,6 +45,7 @@ if TYPE_CHECKING:
     from sidings_components.soap.json_mapping import JsonMapping
 
 _SHOWN = 4000
+_WS_SECURITY = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd"
 
 
 class SoapCaller(Provider[CallerSettings]):
@@ -53,14 +53,15 @@ class SoapCaller(Provider[CallerSettings]):
 
     def __init__(self, settings: CallerSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._url = URL(settings.url)
+        self._url = as_written(settings.url)
+        self.notices = settings.check_tls()
         self._version = SOAP_12 if settings.soap_version.endswith("2") else SOAP_11
         self._contract = context.wsdl and Contract(context.wsdl, context.unit_name, context.address.interface)
         injected = [] if settings.headers_to_inject is None else child_elements(settings.headers_to_inject)
         self._injected = [serialize(each) for each in injected]
 
     def open(self) -> None:
-        self._client = Client(self.settings, self.context, repeatable=self.settings.repeatable)
+        self._client = Client(self.settings, self.settings.url, self.context, repeatable=self.settings.repeatable)
 
     def close(self) -> None:
         self._client.close()
@@ -74,7 +75,7 @@ class SoapCaller(Provider[CallerSettings]):
         body = body_with(request.version, self._envelope(request, operation, action, exchange.id), message, action)
         headers = {"SOAPAction": f'"{action}"'} if request.version is SOAP_11 else {}
         response = self._client.request("POST", self._url, body, exchange, step, headers)
-        if (reply := _reply_in(response)) is not None and self._client.wants_reply(exchange):
+        if (reply := _reply_in(response, self.settings)) is not None and self._client.wants_reply(exchange):
             step.respond(self._mapping.to_json(operation, reply) if message.is_json else reply)
 
     def _request(self, exchange: Exchange) -> tuple[Operation, Envelope]:
@@ -113,7 +114,7 @@ class SoapCaller(Provider[CallerSettings]):
         return JsonMapping(self._contract)
 
 
-def _reply_in(response: Response) -> Message | None:
+def _reply_in(response: Response, settings: CallerSettings) -> Message | None:
     message = response.message
     if response.is_success and not message.content.strip():
         return None
@@ -125,10 +126,18 @@ def _reply_in(response: Response) -> Message | None:
             raise OutcomeUnknown(reason, needs_confirmation=True) from None
         raise BadGateway(response.with_body) from None
     if envelope.payload is not None and (fault := SoapFault.of(envelope.payload)):
-        details = b"".join(fault.details)[:_SHOWN].decode(errors="replace")
-        reason = f"{response.summary}, with the SOAP fault {fault.code}: {fault.reason[:_SHOWN]}"
-        about = message.with_environment({FAULT_CODE: fault.code, FAULT_STRING: fault.reason})
+        text = response.place.hide(fault.reason)
+        details = response.place.hide(b"".join(fault.details).decode(errors="replace"))[:_SHOWN]
+        reason = f"{response.summary}, with the SOAP fault {fault.code}: {text[:_SHOWN]}"
+        about = message.with_environment({FAULT_CODE: fault.code, FAULT_STRING: text})
         raise Fault(as_fault_content(envelope.payload, about), f"{reason}\nDetail: {details}" if details else reason)
     if not response.is_success:
         raise BadGateway(response.with_body)
-    return message.with_content(envelope.content, XML)
+    # A service answers a UsernameToken with a mandatory Security block, which holds a timestamp.
+    if tag := envelope.not_understood(settings.soap_header, [WSA, _WS_SECURITY] if settings.security_user else [WSA]):
+        raise OutcomeUnknown(
+            f"{response.summary}, but the reply has the mandatory header {tag}, which is not understood: outcome "
+            "unknown. Find out whether the call took effect. To accept that header, name it in soap-header.",
+            needs_confirmation=True,
+        )
+    return message.with_content(envelope.content, XML).with_environment(envelope.environment(settings.soap_header))

@@ -55,6 +55,9 @@ class CallerSettings(CallingSettings):
     soap_version: Literal["1.1", "1.2", "11", "12"] = setting("The version of the envelope.", default="1.1")
     soap_action: str = setting("The action of every call. Unset, that of the operation in the WSDL.", default="")
     headers_to_inject: Element | None = setting("SOAP header blocks for every call, as its children.", default=None)
+    soap_header: tuple[str, ...] = setting(
+        "The local name of a reply's header block that is understood. It is put in the environment.", default=()
+    )
     security_user: str = setting("The user name for a WS-Security UsernameToken.", default="")
     security_password: Secret | None = setting("That user's password.", default=None)
     security_digest: bool = setting("Sends a digest of that password, in place of its text.", default=False)

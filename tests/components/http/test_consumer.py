@@ -3,11 +3,12 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 import requests
 
-from components.http.peers import connect, raw_status, urls_of
+from components.http.peers import Backend, answer, connect, raw_status, urls_of
 from servers import wait_until
 from sidings.api import CONTENT_LIMIT, DescriptorError, Fault, Message, Outage, Rejected
 
@@ -263,3 +264,69 @@ def test_serving_loads_no_client_library():
         "print({'zeep', 'requests', 'sidings_components.common.http_calling'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def counting():
+    numbers = iter(range(1, 100))
+    return lambda _: f"<n>{next(numbers)}</n>"
+
+
+@pytest.mark.parametrize("header", ["sidings-id", "Idempotency-Key"])
+@pytest.mark.parametrize("pattern", ["RobustInOnly", "InOut", "InOptionalOut"])
+def test_a_repeated_call_gets_its_first_answer_and_has_no_effect(node, serve, pattern, header):
+    serve(f"<s:mep>{pattern}</s:mep>")
+    received = node.record("Next", counting())
+    first = requests.post(urls_of(node)[0], "<a/>", headers={header: "1"})
+    node.restart()
+    [url] = urls_of(node)
+    again = requests.post(url, "<a/>", headers={header: "1", "X-Attempt": "2"})
+    assert (again.status_code, again.text) == (first.status_code, first.text)
+    assert (first.ok, again.headers["sidings-id"], len(received)) == (True, first.headers["sidings-id"], 1)
+    for id, query, body in ("1", "", "<b/>"), ("1", "?shop=2", "<a/>"), ("2", "", "<a/>"), *[(None, "", "<a/>")] * 2:
+        assert requests.post(url + query, body, headers={header: id}).ok
+    assert len(received) == 6
+
+
+def test_the_same_call_several_times_at_once_takes_effect_once(node, serve):
+    url, reply, go_on = serve("<s:mep>InOut</s:mep>"), counting(), threading.Event()
+    node.deploy_services(
+        '<provides interface-name="my:Next" service-name="my:Next" endpoint-name="main">'
+        "<http:url>${Url}</http:url></provides>",
+        name="out",
+        Url=(backend := Backend()).url,
+    )
+    backend.script = [lambda request: (go_on.wait(), answer(200, reply(request))(request))]
+    head = b"POST /in HTTP/1.1\r\nHost: test\r\nConnection: close\r\nIdempotency-Key: 1\r\nContent-Length: 4\r\n\r\n"
+    with backend, ExitStack() as stack:
+        connections = [stack.enter_context(connect(url)) for _ in range(6)]
+        for each in connections:
+            each.sendall(head + b"<a/>")
+        wait_until(lambda: backend.requests)
+        go_on.set()
+        assert [each.makefile("rb").read()[-8:] for each in connections] == [b"<n>1</n>"] * 6
+
+
+def test_a_call_that_failed_may_be_made_again_under_its_key_and_a_get_is_always_fresh(node, serve):
+    url, outcomes = serve("<http:method>GET</http:method><http:method>POST</http:method>"), [failing(Outage("down"))]
+    reply = counting()
+    node.record("Next", lambda exchange: (outcomes.pop() if outcomes else reply)(exchange))
+    key = {"Idempotency-Key": "1"}
+    assert [requests.post(url, "<a/>", headers=key).status_code for _ in range(2)] == [503, 200]
+    assert [requests.get(url, headers=key).text for _ in range(2)] == ["<n>2</n>", "<n>3</n>"]
+
+
+def test_a_pause_that_a_service_further_on_asks_for_is_passed_on(node, serve):
+    url = serve()
+    node.record("Next", failing(Outage("busy", retry_after=90.5)))
+    assert requests.post(url, "<a/>").headers["Retry-After"] == "91"
+
+
+def test_the_secret_in_a_served_path_is_not_logged(site):
+    (site.folder / "unit").mkdir()
+    (site.folder / "unit" / "jbi.xml").write_text(
+        '<jbi version="1.0" xmlns="http://java.sun.com/xml/ns/jbi" xmlns:my="urn:example" xmlns:h="urn:sidings:http">'
+        '<services><consumes interface-name="my:A" service-name="my:A"><h:path>/hooks/0123456789sesame</h:path>'
+        "</consumes></services></jbi>"
+    )
+    log = site.start("unit").log
+    assert ("/hooks/***" in log, "sesame" in log) == (True, False)

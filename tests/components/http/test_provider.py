@@ -1,3 +1,4 @@
+import json
 import threading
 
 import pytest
@@ -199,3 +200,106 @@ def test_a_proxy_gets_the_request_and_its_own_credentials(node, backend, call_ou
 def test_wrong_settings_are_refused(call_out, url, settings, text):
     with pytest.raises(DescriptorError, match=text):
         call_out(url, settings)
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"Retry_After": "300"}, 300),
+        ({"Retry_After": "Mon, 05 Jan 2026 12:05:00 GMT"}, 300),
+        ({"Retry_After": "Mon Jan  5 12:05:00 2026"}, 300),
+        ({"Retry_After": "Tue, 06 Jan 2026 00:05:00 GMT", "Date": "Tue, 06 Jan 2026 00:00:00 GMT"}, 300),
+        ({"Retry_After": "9" * 5000}, 3600),
+    ],
+)
+def test_a_server_that_asks_for_a_pause_gets_it(node, backend, call_out, headers, seconds):
+    def too_many(request):
+        request.send_response = request.send_response_only
+        answer(429, **headers)(request)
+
+    call_out(backend.url)
+    backend.script = [too_many, answer(200)]
+    node.send("Out", "<a/>")
+    node.clock.advance(seconds - 1)
+    assert len(backend.requests) == 1
+    assert f"{seconds:,} s" in str(node.ask("status")["endpoints"][0]["down"])
+    node.clock.advance(2)
+    assert (len(backend.requests), node.ask("status")["waiting"]) == (2, 0)
+
+
+@pytest.mark.parametrize("value", ["soon", "-5", "nan", "Mon, 05 Jan 2020 12:05:00 GMT", "1 Jan 99999999999 0:0"])
+def test_a_pause_that_makes_no_sense_is_an_ordinary_outage(node, backend, call_out, value):
+    call_out(backend.url)
+    backend.script = [answer(503, Retry_After=value), answer(200)]
+    node.send("Out", "<a/>")
+    node.clock.advance(5)
+    assert (len(backend.requests), node.held()) == (2, [])
+
+
+def test_long_and_many_headers_are_read(node, backend, call_out):
+    call_out(backend.url)
+    many = {f"X_{number}": "1" for number in range(200)}
+    backend.script = [answer(200, "<ok/>", X_Policy="é".encode().decode("latin-1") * 20_000, **many)]
+    reply = node.call("Out", "<a/>")
+    assert (reply.content, reply.properties["x-policy"]) == (b"<ok/>", "é" * 20_000)
+
+
+@pytest.mark.parametrize(
+    ("written", "sent"),
+    [
+        ("/a%2Fb%3A?sig=x%2Fy%3D%3f%2B+&amp;to=a/b", "/a%2Fb%3A?sig=x%2Fy%3D%3f%2B+&to=a/b&q=c/d"),
+        ("/é b?off=5%&amp;in={q}#top", "/%C3%A9%20b?off=5%25&in=c%2Fd"),
+        ("", "/?q=c/d"),
+    ],
+)
+def test_a_url_is_sent_as_it_is_written(node, backend, call_out, written, sent):
+    call_out(backend.url + written, '<http:parameter name="q">/a</http:parameter>')
+    node.call("Out", "<a>c/d</a>")
+    assert backend.requests[0].path == sent
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("encoding", ["utf-16-be", "utf-16-le", "utf-32-be", "utf-32-le"])
+def test_wide_text_is_read_in_either_byte_order(node, backend, call_out, encoding, mark):
+    call_out(backend.url)
+    backend.script = [
+        answer(status, (mark + text).encode(encoding), f"{kind}; charset={encoding[:6]}")
+        for status, text, kind in [(200, "<a>Łódź</a>", "text/xml"), (200, '"Łódź"', JSON), (400, "Łódź", "text/plain")]
+    ]
+    assert node.call("Out", "<a/>").content.decode() == "<a>Łódź</a>"
+    assert node.call("Out", "<a/>").content.decode() == '"Łódź"'
+    with pytest.raises(Fault, match="Request: Łódź"):
+        node.call("Out", "<a/>")
+
+
+def quoting(request):
+    last = request.path.partition("?")[0].rpartition("/")[2]
+    escaped = json.dumps(request.path).replace("/", r"\/")
+    answer(404, f"Cannot POST {request.path}. No hook {last}. {escaped}")(request)
+
+
+def moving(request):
+    answer(308, Location=f"https://127.0.0.1{request.path}")(request)
+
+
+@pytest.mark.parametrize("path", ["/hooks/T01/Xy7sesame9", "/Xy7sesame9", "/bot12:Xy7sesame9/send", "/?k=Xy7sesame9"])
+def test_a_secret_in_the_url_is_neither_shown_nor_stored(node, backend, call_out, path, tmp_path, caplog):
+    caplog.set_level("DEBUG")
+    call_out(backend.url + path)
+    backend.script = [answer(503), answer(200), quoting, moving, hang_up]
+    shown = []
+    for _ in range(4):
+        sent = node.send("Out", "<a/>")
+        node.drain()
+        shown.append(node.ask("status"))
+        node.clock.advance(60)
+        shown.append(node.ask("trace", name=sent))
+    assert [backend.url in each["reason"] for each in node.held()] == [True] * 3
+    assert "sesame" not in f"{shown} {node.held()} {caplog.text}"
+    assert b"sesame" not in b"".join(each.read_bytes() for each in (tmp_path / "home").glob("store.db*"))
+
+
+def test_a_wrong_url_is_refused_without_its_secret(call_out):
+    with pytest.raises(DescriptorError, match="is not a URL to call") as refused:
+        call_out("htps://127.0.0.1/hooks/Xy7sesame9")
+    assert "sesame" not in str(refused.value)

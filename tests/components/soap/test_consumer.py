@@ -222,3 +222,14 @@ def test_a_service_can_have_its_own_name_more_paths_and_credentials(node, serve)
     assert [url.split("/", 3)[3] for url in urls] == ["petals/services/v2/Orders", "old", "older"]
     assert {post(url, envelope("<a/>"), Authorization="Bearer sesame-5").status_code for url in urls} == {200}
     assert requests.get(f"{urls[0]}?wsdl").status_code == 401
+
+
+@pytest.mark.parametrize("pattern", ["InOnly", "InOut"])
+def test_a_repeat_is_known_by_its_key_its_body_and_the_headers_that_the_service_reads(node, serve, pattern):
+    url = serve(settings=f"<s:mep>{pattern}</s:mep><soap:soap-header>tenant</soap:soap-header>")
+    received = node.record("Next", lambda _: "<ok/>")
+    for tenant, time in ("a", 1), ("a", 2), ("b", 3):
+        body = envelope("<a/>", f"<tenant>{tenant}</tenant><time>{time}</time>")
+        assert requests.post(url, body, headers={"Idempotency-Key": "1"}).ok
+    node.drain()
+    assert sorted(each.message.environment["SOAP/Header/tenant"] for each in received) == ["a", "b"]

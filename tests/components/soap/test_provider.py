@@ -157,3 +157,42 @@ def test_what_cannot_be_honoured_is_refused(backend, call_out, settings, text):
 
 def test_petals_settings_that_are_empty_or_off_are_fine(backend, call_out):
     assert call_out(backend.url, "<soap:add-root>false</soap:add-root><soap:modules/><soap:proxy-host/>") == []
+
+
+def mandatory(tag="h:partial", more=""):
+    return (
+        f'<{tag} xmlns:h="urn:h" xmlns:a="http://www.w3.org/2005/08/addressing" e:mustUnderstand="1" {more}>2</{tag}>'
+    )
+
+
+@pytest.mark.parametrize("version", [V11, V12])
+def test_a_reply_with_a_mandatory_header_is_used_only_if_that_is_understood(node, backend, call_out, version):
+    call_out(backend.url)
+    backend.script = [answer(200, envelope(RECEIPT, mandatory(), version))]
+    with pytest.raises(OutcomeUnknown, match=r"\{urn:h\}partial.*soap-header"):
+        node.call("Shop", ORDER)
+    call_out(backend.url, "<soap:soap-header>partial</soap:soap-header>")
+    assert node.call("Shop", ORDER).environment["SOAP/Header/partial"] == "2"
+
+
+SECURITY = mandatory(
+    "w:Security", 'xmlns:w="http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd"'
+)
+
+
+@pytest.mark.parametrize("header", [mandatory("a:Action"), mandatory(more='e:actor="urn:gateway"'), SECURITY])
+def test_headers_that_answer_ours_or_are_for_another_need_no_setting(node, backend, call_out, header):
+    call_out(
+        backend.url, "<soap:security-user>ann</soap:security-user><soap:security-password>p</soap:security-password>"
+    )
+    backend.script = [answer(200, envelope(RECEIPT, header))]
+    assert node.call("Shop", ORDER).xml.tag == "{urn:example}receipt"
+
+
+def test_an_address_is_sent_as_written_and_its_secret_is_not_shown(node, backend, call_out):
+    call_out(f"{backend.url}/Xy7sesame9?sig=a%2Fb")
+    backend.script = [answer(500, FAULT_11.replace("Sold out", "No /Xy7sesame9").replace("00123", "Xy7sesame9"))]
+    with pytest.raises(Fault) as raised:
+        node.call("Shop", ORDER)
+    assert backend.requests[0].path == "/Xy7sesame9?sig=a%2Fb"
+    assert "sesame" not in f"{raised.value} {raised.value.message.environment}"
