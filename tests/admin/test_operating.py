@@ -119,7 +119,7 @@ def test_the_journal_and_keys_are_pruned_by_age_and_undelivered_work_never(any_n
     any_node.deploy_services(source("A", built=lambda own: contexts.append(own.context)))
     contexts[0].accept(*(Offer(f"key {n}", Message(), subject="old.csv") for n in range(6000)))
     for days, kept in ((29, True), (2, False)):
-        any_node.restart(down_for=timedelta(days=days).total_seconds())
+        any_node.clock.advance(timedelta(days=days).total_seconds())
         any_node.node.do_chores()
         assert bool(any_node.ask("trace", name="old.csv")) == kept
     assert any_node.node.store.database.read("SELECT count(*) FROM sidings_accepted") == [(0,)]

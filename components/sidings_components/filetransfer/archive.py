@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from sidings.api import Context, crash_point, derived_id
 from sidings_components.common.folders import make_folder, sync_folder
+from sidings_components.filetransfer.archive_days import DayFolders
 from sidings_components.filetransfer.disk import rename_new, write_synced
 from sidings_components.filetransfer.names import tagged
 from sidings_components.filetransfer.reading import open_file
@@ -25,14 +25,15 @@ class Archive:
         self._by_day = settings.backup_directory is None
         self._days = settings.archive_days
         self._pruned_on: date | None = None
+        self._pruned_at = context.monotonic()
         own_name = tagged(folder.name, derived_id(context.address.key)[:8])
         self.root = settings.backup_directory or context.home / "archive" / own_name
+        self._day_folders = DayFolders(self.root)
 
     def store(self, files: Sequence[Path], subfolder: Path = Path()) -> dict[Path, OSError]:
         """Moves files in, with one sync for all. Returns those that stay where they were, and why."""
-        day = self._context.now().date().isoformat() if self._by_day else ""
-        folder = self.root / day / subfolder
         try:
+            folder = (self._day_folders.open(self._context.now().date()) if self._by_day else self.root) / subfolder
             make_folder(folder)
         except OSError as error:
             return dict.fromkeys(files, error)
@@ -60,12 +61,11 @@ class Archive:
         today = self._context.now().date()
         if not self._by_day or not self._days or today == self._pruned_on:
             return
-        self._pruned_on = today
-        oldest_kept = date.fromordinal(max(1, today.toordinal() - self._days)).isoformat()
+        ran_for = int((self._context.monotonic() - self._pruned_at) // 86400)
+        self._pruned_on, self._pruned_at = today, self._context.monotonic()
         with suppress(OSError):
-            for day in self.root.iterdir():
-                if re.fullmatch(r"\d{4}-\d\d-\d\d", day.name) and day.name < oldest_kept:
-                    shutil.rmtree(day, ignore_errors=True)
+            if self.root.is_dir():
+                self._day_folders.prune(today, ran_for=ran_for, keep=self._days)
 
     def _move(self, file: Path, folder: Path) -> bool:
         """False if the archive is on another file system."""

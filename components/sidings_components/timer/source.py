@@ -39,7 +39,10 @@ class TimerSource(Consumer[TimerSettings]):
 
     def handle(self, exchange: Exchange, step: Step) -> None:
         """Runs at each start. The stored tick stands for as long as the schedule is the same."""
-        self._set(self._due(step) or self._after(step.now, step.now), step)
+        stored = self._due(step)
+        coming = self._after(stored or step.now, step.now)
+        # A stored tick that lies beyond the coming one was set by a clock that was ahead.
+        self._set(min(stored, coming) if stored and coming else stored or coming, step)
 
     def handle_timer(self, name: str, step: Step) -> None:
         if (due := self._due(step)) is None:

@@ -6,6 +6,9 @@ import logging
 import shutil
 from typing import TYPE_CHECKING
 
+import msgspec
+
+from sidings.deployment.ages import ClockHistory
 from sidings.store.sqlite import Sqlite
 
 if TYPE_CHECKING:
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
 _PRUNE_EVERY = 600
 _ROWS_PER_COMMIT = 5000
 _COMMITS_PER_TURN = 20
+_DAYS_WORTH_A_WARNING = 1.5
 log = logging.getLogger(__name__)
 
 
@@ -21,7 +25,11 @@ class Upkeep:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._next_pruning = 0.0
+        self._looked_at = node.clock.monotonic()
         database = node.store.database
+        # For a store that has no history of the clock yet. It is read before this run adds to the journal.
+        last_step = database.read("SELECT time FROM sidings_journal ORDER BY position DESC LIMIT 1")
+        self._first_history = ClockHistory(last_step[0][0] if last_step else node.clock.time())
         self._folders = {node.home.path, *([database.path.parent] if isinstance(database, Sqlite) else [])}
 
     def watch_disk(self) -> None:
@@ -37,26 +45,45 @@ class Upkeep:
         """Only the journal and the keys of what was taken in. Exchanges, state and receipts are never pruned."""
         node = self._node
         if node.clock.monotonic() >= self._next_pruning:
+            history = self._look_at_clock()
             for _ in range(_COMMITS_PER_TURN):
-                if node.bus.write(lambda _: self._prune_some()) < _ROWS_PER_COMMIT:
+                if node.bus.write(lambda _: self._prune_some(history)) < _ROWS_PER_COMMIT:
                     self._next_pruning = node.clock.monotonic() + _PRUNE_EVERY
                     node.store.blobs.look_for_orphans()
                     return
 
-    def _prune_some(self) -> int:
-        node = self._node
-        run, now, settings = node.store.database.execute, node.clock.time(), node.configuration
-        # The journal's time has no index: its oldest rows are its first.
+    def _look_at_clock(self) -> ClockHistory:
+        """The history is in the store, so that a node which joins with a wrong clock sees the gap too."""
+        node, settings = self._node, self._node.configuration
+        before = msgspec.convert(node.store.fact("clock"), ClockHistory | None) or self._first_history
+        now, monotonic = node.clock.time(), node.clock.monotonic()
+        measured = monotonic - self._looked_at
+        history = before.at(now, measured).within(max(settings.keep_journal, settings.keep_keys).total_seconds())
+        node.bus.write(lambda _: node.store.set_fact("clock", history))
+        self._looked_at = monotonic
+        if abs(days := (now - before.seen - measured) / 86400) >= _DAYS_WORTH_A_WARNING:
+            log.warning(
+                "the clock is %.0f days %s the node's last look at it. If the node was not off for that long, check "
+                "the clock. Nothing is pruned early because of it",
+                abs(days),
+                "ahead of" if days > 0 else "behind",
+            )
+        return history
+
+    def _prune_some(self, history: ClockHistory) -> int:
+        run, settings = self._node.store.database.execute, self._node.configuration
+        # The journal's time has no index: its oldest rows are its first, but for those that a wrong clock put ahead.
         journal = run(
-            "DELETE FROM sidings_journal WHERE time < ?"
-            " AND position IN (SELECT position FROM sidings_journal ORDER BY position LIMIT ?) RETURNING 1",
-            now - settings.keep_journal.total_seconds(),
+            "DELETE FROM sidings_journal WHERE time < ? AND position IN"
+            " (SELECT position FROM sidings_journal WHERE time <= ? ORDER BY position LIMIT ?) RETURNING 1",
+            history.cutoff(settings.keep_journal.total_seconds()),
+            history.seen,
             _ROWS_PER_COMMIT,
         )
         keys = run(
             "DELETE FROM sidings_accepted WHERE key IN (SELECT key FROM sidings_accepted WHERE time < ? LIMIT ?)"
             " RETURNING 1",
-            now - settings.keep_keys.total_seconds(),
+            history.cutoff(settings.keep_keys.total_seconds()),
             _ROWS_PER_COMMIT,
         )
         return max(len(journal), len(keys))

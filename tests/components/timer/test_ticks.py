@@ -162,3 +162,13 @@ def test_a_schedule_in_the_past_gives_a_notice(node, received):
 def test_wrong_settings_are_refused(node, settings, cause):
     with pytest.raises(DescriptorError, match=cause):
         deploy(node, **settings)
+
+
+@pytest.mark.parametrize("schedule", [{"interval": "1h"}, {"cron": "0 * * * *"}])
+def test_ticks_go_on_after_a_start_with_the_clock_a_year_ahead(node, received, schedule):
+    deploy(node, **schedule)
+    for wrong_by in (365 * 86400, -365 * 86400):
+        node.drain()
+        node.restart(down_for=wrong_by)
+    node.clock.advance(3 * 3600)
+    assert due(received) == [3600, 7200, 10800]
