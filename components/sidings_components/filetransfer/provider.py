@@ -85,6 +85,8 @@ class FolderProvider(Provider[FolderSettings]):
 
     def _write(self, request: Request, step: Step) -> Message:
         message, mode = request.message, self.settings.copy_mode
+        if not (self.settings.is_petals or self.settings.filename) and (given := _name_for_content(message)):
+            request.check_names([given])
         files = _attached(message) if mode != "content-only" else []
         if mode != "attachments-only" and not (files and _only_lists_attachments(message)):
             files.append(self._content(request, message.content))
@@ -148,8 +150,8 @@ class FolderProvider(Provider[FolderSettings]):
             name = tagged(self.settings.filename or "content.xml", exchange_id)
         elif self.settings.filename:
             name = self.settings.filename.replace("{id}", exchange_id)
-        elif "File/Name" in message.environment and not message.attachments:
-            name = str(message.environment["File/Name"])
+        elif given := _name_for_content(message):
+            name = given
         else:
             name = exchange_id + (".json" if message.is_json else ".xml" if "xml" in message.media_type else "")
         return Outgoing(name, partial(io.BytesIO, content))
@@ -201,6 +203,12 @@ def _as_xml(file: Found, stream: BinaryIO) -> bytes:
     except Rejected as error:
         raise Rejected(f"{shown(file.name)}: {str(error).rstrip('.')}. Fetch it as an attachment.") from None
     return content
+
+
+def _name_for_content(message: Message) -> str:
+    """`File/Name`, unless that is the name of an attachment."""
+    name = str(message.environment.get("File/Name", ""))
+    return "" if any(each.name == name for each in message.attachments) else name
 
 
 def _attached(message: Message) -> list[Outgoing]:

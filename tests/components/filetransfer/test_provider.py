@@ -302,3 +302,20 @@ def test_an_unknown_operation_gets_a_suggestion(node, provide):
     provide()
     with pytest.raises(Rejected, match='Did you mean "checkFile"'):
         ask(node, "checkfile", "a")
+
+
+@pytest.mark.parametrize(
+    ("mode", "content"), [("content-and-attachments", b"<a/>"), ("content-only", b"<a/>"), ("attachments-only", b"")]
+)
+def test_a_name_with_a_folder_is_a_fault_beside_attachments_too(node, provide, mode, content):
+    folder = provide(copy_mode=mode)
+    send(node, with_files(node, ("a.csv", b"1"), content=content).with_environment({"File/Name": "S001/prices.csv"}))
+    assert ["not a plain file name" in held["reason"] for held in node.held()] == [True]
+    assert files(folder) == {}
+
+
+def test_content_takes_the_files_name_unless_an_attachment_has_it(node, provide):
+    folder = provide(copy_mode="content-only")
+    for name in ("a.csv", "b.xml"):
+        send(node, with_files(node, ("a.csv", b"1"), content=b"<a/>").with_environment({"File/Name": name}))
+    assert (len(files(folder)), files(folder).keys() & {"a.csv", "b.xml"}) == (2, {"b.xml"})
