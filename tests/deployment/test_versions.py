@@ -1,8 +1,9 @@
 import pytest
 
-from scripted import provides
+from scripted import provides, source
 from sidings.api import Message
 from sidings.deployment.refusals import Refused
+from sidings.testing import Harness
 
 
 def saying(text):
@@ -65,3 +66,60 @@ def test_a_second_rollback_does_not_bring_the_bad_version_back(scripted_node):
         scripted_node.ask("rollback", name="unit")
     assert scripted_node.call("A", "<a/>").content == b"good"
     assert listed(scripted_node)["rollback_to"] is None
+
+
+def says_its_word(note):
+    """A word that is "wrong" cannot be opened."""
+
+    def built(own):
+        own.handle = lambda _, step: step.reply(Message(own.settings.text.encode()))
+        own.open = lambda: 1 / (own.settings.text != "wrong")
+
+    return provides("A", built=built, xml=f"<scripted:text>${{Word}}</scripted:text><!-- {note} -->")
+
+
+@pytest.fixture
+def pair(with_scripted, postgresql, tmp_path):
+    settings = {"store": postgresql.url, "placeholders": {"Word": "from the file"}}
+    with Harness(tmp_path / "a", **settings) as a, Harness(tmp_path / "b", **settings) as b:
+        yield a, b
+
+
+@pytest.mark.parametrize("first", ["a", "b"])
+@pytest.mark.parametrize("undone_by", ["refusal", "rollback here", "rollback there"])
+def test_a_value_that_was_undone_is_not_used_for_another_nodes_version(pair, first, undone_by):
+    a, b = pair
+    (a if first == "a" else b).deploy_services(says_its_word(1), Word="good")
+    a.node.do_chores()
+    if undone_by == "refusal":
+        with pytest.raises(Refused):
+            a.deploy_services(says_its_word(2), Word="wrong")
+        assert "wrong" not in (a.node.home.path / "values.json").read_text()
+    else:
+        a.deploy_services(says_its_word(2), Word="poor")
+        (a if undone_by == "rollback here" else b).ask("rollback", name="unit")
+        a.node.do_chores()
+    for note in (3, 4, 5):
+        b.deploy_services(says_its_word(note))
+        a.node.do_chores()
+        assert a.call("A", "<a/>").content == (b"good" if first == "a" else b"from the file")
+
+
+@pytest.mark.parametrize("can_run", [True, False])
+def test_a_pause_outlasts_a_deployment_with_a_notice_and_ends_with_undeploy(scripted_node, monkeypatch, can_run):
+    unit = says_its_word(1) + source("A")
+    monkeypatch.setenv("Word", "good")
+    scripted_node.deploy_services(unit)
+    scripted_node.deploy_services(provides("B"), name="other")
+    for endpoint in ("A", "unit", "B"):
+        scripted_node.ask("pause", endpoint=endpoint)
+    assert [notice.rpartition("Run: ")[2] for notice in scripted_node.deploy_services(unit)] == [
+        "sidings resume A:main",
+        "sidings resume unit",
+    ]
+    if not can_run:
+        monkeypatch.delenv("Word")
+        scripted_node.restart()
+    scripted_node.ask("undeploy", name="unit")
+    assert scripted_node.deploy_services(unit, Word="good") == []
+    assert [each["name"] for each in scripted_node.ask("endpoints") if each["paused"]] == ["B:main"]

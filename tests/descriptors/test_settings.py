@@ -25,6 +25,7 @@ class Job(Settings):
     mode: Literal["insert", "upsert"] = "insert"
     rows: int | None = None
     singleton: bool = False
+    mark: str | None = setting("Between fields.", default=None, spaces=True)
     folder: Path | None = None
     script: UnitFile | None = None
     password: Secret | None = None
@@ -110,3 +111,17 @@ def test_placeholders(text, filled):
 )
 def test_passwords_in_urls_are_masked(url):
     assert "p4ss" not in redact(f"cannot reach {url} now")
+
+
+@pytest.mark.parametrize(
+    ("xml", "mark", "kind"),
+    [
+        ('<_mark>\t</_mark><_column name="a">&#9;</_column>', "\t", "\t"),
+        ('<_mark> </_mark><_column name="a"> </_column>', " ", "text"),
+        ('<_mark>${Tab}</_mark><_column name="a" kind="${Tab}"/>', "\t", "\t"),
+        ("<_mark>\n\t</_mark><_column>\t<_name>a</_name>\t</_column>", None, "text"),
+    ],
+)
+def test_a_tab_is_a_value_and_so_are_spaces_where_they_mean_something(tmp_path, xml, mark, kind):
+    job, problems = read(tmp_path, f"<_table>t</_table><_rows>\t</_rows><_folder> </_folder>{xml}", Tab="\t")
+    assert (problems, job.mark, job.column[0].kind, job.rows, job.folder) == ([], mark, kind, None, None)

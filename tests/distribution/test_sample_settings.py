@@ -27,7 +27,7 @@ def load(tmp_path, monkeypatch):
 
 
 def test_it_names_every_setting():
-    settings = {each.name.replace("_", "-") for each in fields(Configuration)} - {"home", "surroundings"}
+    settings = {each.name.replace("_", "-") for each in fields(Configuration)} - {"home", "surroundings", "unreadable"}
     assert tomllib.loads(SWITCHED_ON).keys() == settings
 
 

@@ -48,7 +48,7 @@ class SourceSettings(ArchiveSettings):
 
     java_tuning = ("processor-pool-size", "processor-pool-timeout")
 
-    folder: Path = setting("The folder to watch. It is never created.", aka=("read-directory",))
+    folder: Path = setting("The folder to watch. It is never created.", aka=("read-directory",), existing_folder=True)
     filename: tuple[str, ...] = setting(
         "Which names to take, with * and ?, in upper or lower case. Unset, all.", default=(), aka=("file-pattern",)
     )
@@ -85,9 +85,13 @@ class SourceSettings(ArchiveSettings):
 class FolderSettings(ArchiveSettings):
     """Writes messages into a folder, and fetches, lists and deletes its files."""
 
-    folder: Path | None = setting("The folder to write and read. It is never created.", default=None)
-    write_directory: Path | None = setting("In place of folder, for writing only.", default=None)
-    read_directory: Path | None = setting("In place of folder, for fetching and listing only.", default=None)
+    folder: Path | None = setting(
+        "The folder to write and read. It is never created.", default=None, existing_folder=True
+    )
+    write_directory: Path | None = setting("In place of folder, for writing only.", default=None, existing_folder=True)
+    read_directory: Path | None = setting(
+        "In place of folder, for fetching and listing only.", default=None, existing_folder=True
+    )
     filename: str = setting(
         "The name under which content is written; {id} stands for the exchange's id. "
         "Unset, that of the file which the message came from, or else one made of the id.",

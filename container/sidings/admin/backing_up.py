@@ -13,7 +13,7 @@ from sidings.store.blobs import FileBlobs
 from sidings.store.folders import sync_folder
 from sidings.store.sqlite import Sqlite
 
-_HOME_FILES = ("node.json", "values.json", "sidings.toml")
+_HOME_FILES = ("node.json", "values.json", "run.json", "sidings.toml")
 
 
 @operation
@@ -37,6 +37,9 @@ def backup(admin: Admin, folder: str) -> Any:
                 stores.copy_with_attachments(database, blobs, draft / database.path.name)
             else:
                 stores.dump_postgresql(database, draft / "store.dump")
+            # Each file is private too, for when it is copied out of the folder.
+            for each in draft.rglob("*"):
+                each.chmod(0o700 if each.is_dir() else 0o600)
             os.sync()
             draft.replace(target)
             sync_folder(target.parent)

@@ -74,7 +74,7 @@ def rollback(admin: Admin, name: str, version: str = "") -> None:
 
 @exclusive_operation
 def undeploy(admin: Admin, name: str, discard: bool = False, version: str = "") -> Any:
-    """Removes an assembly. Its exchanges and state are kept for its return, unless `discard` is set."""
+    """Removes an assembly and its pauses. Its exchanges and state are kept for its return, unless `discard` is set."""
     node = admin.node
     _refuse_another_version(admin, name, version)
     deployed = node.assemblies.record(name).version
@@ -141,7 +141,7 @@ def move(admin: Admin, name: str, action: Action, component: bool = False, versi
 def pause(admin: Admin, endpoint: str, paused: bool = True) -> Any:
     """Pauses or resumes one endpoint. A paused provider's exchanges wait, and a paused source takes nothing in."""
     binding = find_endpoint(admin.node.endpoints, endpoint).binding
-    admin.node.records.set_paused(binding.address.key, paused)
+    admin.node.records.set_paused(binding.address.key, binding.assembly, paused)
     admin.node.reconcile()
     return {"name": binding.name, "paused": paused}
 

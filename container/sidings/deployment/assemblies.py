@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from sidings.api import DescriptorError, Outage, Problem, redact, suggestion
 from sidings.bus.registry import Registry
-from sidings.deployment.candidates import Candidate, build_candidate, conflicts, loose_ends
+from sidings.deployment.candidates import Candidate, build_candidate, conflicts, lasting_pauses, loose_ends
 from sidings.deployment.components import Catalog
 from sidings.deployment.life_cycle import Action, State, after, lowest
 from sidings.deployment.plans import Plan
@@ -61,14 +61,24 @@ class Assemblies:
 
     def check(self, archives: Sequence[Archive], values: Mapping[str, str], directory: Path) -> list[Problem]:
         with ExitStack() as cleanup:
-            return self._candidates(archives, values, directory, cleanup)[1]
+            return self._candidates(archives, values, directory, cleanup, {}, ())[1]
 
     def deploy(
-        self, archives: Sequence[Archive], values: Mapping[str, str], directory: Path
+        self,
+        archives: Sequence[Archive],
+        values: Mapping[str, str],
+        directory: Path,
+        *,
+        only_values: Mapping[str, Mapping[str, str]] | None = None,
+        may_be_unused: Collection[str] = (),
     ) -> tuple[list[str], list[Problem]]:
-        """Deploys and starts all of them or none. Returns their names, and the notices."""
+        """Deploys and starts all of them or none. Returns their names, and the notices.
+
+        The assemblies named in `only_values` take those in place of `values`, and stay in the state that they have.
+        """
+        only_values = only_values or {}
         with ExitStack() as cleanup:
-            candidates, problems = self._candidates(archives, values, directory, cleanup)
+            candidates, problems = self._candidates(archives, values, directory, cleanup, only_values, may_be_unused)
             refuse_errors(problems)
             records, successors = self._records.all("assembly"), []
             for each in candidates:
@@ -78,11 +88,14 @@ class Assemblies:
                     record = Record(same, old.previous)
                 else:
                     record = Record(replace(each.version, deployed_at=self._node.clock.time()), old.version)
-                    self._node.kept_values.add(name, each.version, each.site, old)
-                    cleanup.callback(self._drop_values_unless_deployed, name)
+                    self._node.kept_values.offer(name, each.version, each.site)
+                    cleanup.callback(self._settle_values, name)
+                if name in only_values:
+                    record = replace(record, wanted=old.wanted, units=old.units)
                 successors.append((each.plan, record))
             self._replace(successors, archives)
-        return [each.plan.name for each in candidates], problems
+        plans = [each.plan for each in candidates]
+        return [plan.name for plan in plans], problems + lasting_pauses(self._node, plans)
 
     def roll_back(self, name: str) -> None:
         old = self.record(name)
@@ -96,9 +109,11 @@ class Assemblies:
 
     def undeploy(self, name: str) -> None:
         self.record(name)
+        keys = [each.binding.address.key for each in self._node.endpoints if each.binding.assembly == name]
         self._unload(name)
         self._records.put("assembly", name, None)
-        self._node.kept_values.remove(name)
+        self._records.end_pauses(name, keys)
+        self._node.kept_values.settle(name, None)
         self.reconcile()
 
     def move(self, name: str, unit: str | None, action: Action) -> None:
@@ -174,7 +189,13 @@ class Assemblies:
         self._units.halt([unit for loaded in self.loaded.values() for unit in loaded.units], insist=True)
 
     def _candidates(
-        self, archives: Sequence[Archive], values: Mapping[str, str], directory: Path, cleanup: ExitStack
+        self,
+        archives: Sequence[Archive],
+        values: Mapping[str, str],
+        directory: Path,
+        cleanup: ExitStack,
+        only_values: Mapping[str, Mapping[str, str]],
+        may_be_unused: Collection[str],
     ) -> tuple[list[Candidate], list[Problem]]:
         candidates: list[Candidate] = []
         problems: list[Problem] = []
@@ -185,21 +206,23 @@ class Assemblies:
                 problems += error.problems
                 continue
             cleanup.callback(self._close_unless_loaded, plan)
-            candidates.append(build_candidate(self._node, archive, plan, SiteValues(values, directory)))
+            given = SiteValues(only_values.get(plan.name, values), directory)
+            candidates.append(build_candidate(self._node, archive, plan, given))
             problems += plan.problems
         plans = [each.plan for each in candidates]
         problems += conflicts(self._node, plans)
         if all(problem.notice for problem in problems):
-            problems += loose_ends(self._node, plans, values)
+            problems += loose_ends(self._node, plans, [name for name in values if name not in may_be_unused])
         return candidates, problems
 
     def _changes_nothing(self, version: Version, candidate: Candidate) -> bool:
         kept = self._node.kept_values.get(candidate.plan.name, version)
         return version.digest == candidate.version.digest and kept == candidate.site
 
-    def _drop_values_unless_deployed(self, name: str) -> None:
-        if name not in self._records.all("assembly"):
-            self._node.kept_values.remove(name)
+    def _settle_values(self, name: str) -> None:
+        # Each start does this again, so a full disk or an outage need not hide the outcome of a deployment.
+        with suppress(OSError, Outage):
+            self._node.kept_values.settle(name, self._records.all("assembly").get(name))
 
     def _replace(self, successors: Sequence[tuple[Plan, Record]], archives: Sequence[Archive]) -> None:
         """All or nothing: the new versions do no work until they are open and stored."""
@@ -243,6 +266,8 @@ class Assemblies:
         old = [loaded.plan for plan, _ in successors if (loaded := self.loaded.get(plan.name)) and loaded.plan]
         self.loaded = self.loaded | {plan.name: Loaded(self._signature(record), plan) for plan, record in successors}
         self._units.release(wanted)
+        for plan, _ in successors:
+            self._settle_values(plan.name)
         for plan in old:
             self._node.bus.deactivate(self._units.keys_of(plan.units))
             plan.close()

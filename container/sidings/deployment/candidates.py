@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -91,5 +92,23 @@ def loose_ends(node: Node, plans: Sequence[Plan], values: Collection[str]) -> li
         for name in values
         if name not in used
     ]
+    problems += [notice for plan in plans for folder, notice in plan.folders if not _is_folder(folder)]
     consumes = [each for plan in plans for unit in plan.units for each in unit.consumes if each[0].service != QUEUES]
     return problems + [notice for address, notice in consumes if not resolve(address, provided, connections)]
+
+
+def _is_folder(path: Path) -> bool:
+    try:
+        return path.is_dir()
+    except OSError:
+        return False
+
+
+def lasting_pauses(node: Node, plans: Sequence[Plan]) -> list[Problem]:
+    paused = node.records.paused()
+    return [
+        each.problem(f"{each.binding.name} stays paused. Run: sidings resume {each.binding.name}", notice=True)
+        for plan in plans
+        for each in plan.endpoints
+        if each.binding.address.key in paused
+    ]

@@ -1,4 +1,7 @@
-"""A node's own settings: an option, else an environment variable, else sidings.toml in the home."""
+"""A node's own settings: an option, else an environment variable, else sidings.toml in the home.
+
+A value may come from a file: by `SIDINGS_<NAME>_FILE` in the environment, or `{ from-file = "PATH" }` in sidings.toml.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from sidings.deployment.refusals import WrongUsage
+from sidings.deployment.value_files import read_value
 from sidings.descriptors import values
 from sidings.descriptors.problems import suggestion
 from sidings.descriptors.surroundings import Surroundings
@@ -37,11 +41,13 @@ def _url(text: str) -> str:
     return text
 
 
+_FROM_FILE = "from-file"
+_URLS = ("store", "link", "traces")
 _BY_TYPE: dict[str, Callable[[str], Any]] = {"str": str, "int": values.integer, "timedelta": _duration}
 _BY_NAME: dict[str, Callable[[str], Any]] = {
     "cut-off": _time_of_day,
     "log": partial(values.choice, choices=["text", "json"]),
-    **dict.fromkeys(("store", "link", "traces"), _url),
+    **dict.fromkeys(_URLS, _url),
 }
 
 
@@ -52,6 +58,8 @@ class Configuration:
     home: Path
     placeholders: Mapping[str, str] = field(default_factory=dict)
     surroundings: Surroundings = field(default_factory=Surroundings)
+    unreadable: tuple[str, ...] = ()
+    """Why values could not be read from their files. No node opens then, but a command may reach one that runs."""
     node: str = ""
     store: str = "sqlite:///store.db"
     link: str = ""
@@ -80,25 +88,42 @@ class Configuration:
             hint = suggestion(name, known) or " A placeholder belongs under [placeholders]."
             raise WrongUsage(f'{file}: unknown setting "{name}".{hint}')
 
-        for name in _flattened(placeholders).keys() & known.keys():
+        given = _flattened(placeholders, home)
+        for name in given.keys() & known.keys():
             raise WrongUsage(f'{file}: "{name}" is a setting of the node. Move it above [placeholders].')
+
+        unreadable: list[str] = []
+
+        def text_of(value: str | Path, place: str) -> str:
+            try:
+                return read_value(value) if isinstance(value, Path) else value
+            except ValueError as error:
+                unreadable.append(f"{place}: {error}")
+                return ""
 
         chosen = {}
         for name, declared in known.items():
-            if isinstance(written.get(name), dict):
-                raise WrongUsage(f'{file}: [{name}] is not a table. Write {name} = "…".')
+            if _is_table(written.get(name)):
+                raise WrongUsage(f'{file}: [{name}] is not a table. Write {name} = "…" or {{ {_FROM_FILE} = "PATH" }}.')
             variable = f"SIDINGS_{declared.name.upper()}"
-            given = {f"--{name}": options.get(declared.name), variable: os.environ.get(variable)}
-            given[f"{name} in {file}"] = _text(written.get(name, ""))
-            if place := next((place for place, text in given.items() if text), None):
-                text = str(given[place])
+            path = os.environ.get(f"{variable}_FILE")
+            places: dict[str, str | Path | None] = {
+                f"--{name}": options.get(declared.name),
+                variable: os.environ.get(variable),
+                f"{variable}_FILE": Path(path) if path else None,
+                f"{name} in {file}": _value(written.get(name, ""), home),
+            }
+            place, value = next(((place, value) for place, value in places.items() if value), ("", ""))
+            if text := text_of(value, place):
                 try:
                     chosen[declared.name] = _BY_NAME.get(name, _BY_TYPE[str(declared.type)])(text)
                 except ValueError as error:
-                    raise WrongUsage(f'"{text}" will not do for {place}. {error}') from None
-        if chosen.get("link") and not chosen.get("node"):
+                    shown = "The value" if name in _URLS or isinstance(value, Path) else f'"{text}"'
+                    raise WrongUsage(f"{shown} will not do for {place}. {error}") from None
+        if chosen.get("link") and not chosen.get("node") and not unreadable:
             raise WrongUsage("A node with a link needs a name that is unique among the sites. Set SIDINGS_NODE.")
-        return cls(home=home.absolute(), placeholders=_flattened(placeholders), **chosen)
+        filled = {name: text_of(value, f"{name} in {file}") for name, value in given.items()}
+        return cls(home=home.absolute(), placeholders=filled, unreadable=tuple(unreadable), **chosen)
 
 
 def _read_toml(file: Path) -> dict[str, Any]:
@@ -118,9 +143,22 @@ def _text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+def _is_table(value: object) -> bool:
+    return isinstance(value, dict) and value.keys() != {_FROM_FILE}
+
+
+def _value(written: object, home: Path) -> str | Path:
+    """The text, or the file that holds it."""
+    if isinstance(written, dict):
+        return home / Path(os.path.expandvars(str(written[_FROM_FILE]))).expanduser()
+    return _text(written)
+
+
+def _flattened(table: Mapping[str, Any], home: Path, prefix: str = "") -> dict[str, str | Path]:
     """Petals' names hold dots, which TOML takes for nested tables."""
-    flat: dict[str, str] = {}
+    flat: dict[str, str | Path] = {}
     for name, value in table.items():
-        flat |= _flattened(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: _text(value)}
+        flat |= (
+            _flattened(value, home, f"{prefix}{name}.") if _is_table(value) else {prefix + name: _value(value, home)}
+        )
     return flat

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from sidings.api import crash_point
+from sidings.deployment.privacy import close_to_others
 from sidings.deployment.refusals import Refused
 from sidings.store.folders import sync_folder
 
@@ -74,7 +75,9 @@ class Home:
     def create(self) -> None:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (self.path / "deploy").mkdir(exist_ok=True)
+            for name in ("deploy", "archive"):
+                (self.path / name).mkdir(mode=0o700, exist_ok=True)
+            close_to_others(self.path)
         except OSError as error:
             raise Refused(f"The home {self.path} cannot be made: {error.strerror}.") from None
 

@@ -23,11 +23,13 @@ from sidings.deployment.configuration import Configuration
 from sidings.deployment.home import FileLock, Home
 from sidings.deployment.hot_deploy import HotDeploy
 from sidings.deployment.installations import Installations
-from sidings.deployment.records import KeptValues, Records
-from sidings.deployment.refusals import Refused
+from sidings.deployment.kept_values import KeptValues
+from sidings.deployment.records import Records
+from sidings.deployment.refusals import Refused, WrongUsage
 from sidings.deployment.spans import Spans
-from sidings.deployment.unit_builder import PlannedEndpoint
+from sidings.deployment.unit_builder import SOURCES, PlannedEndpoint
 from sidings.deployment.upkeep import Upkeep
+from sidings.store.one_run import StoreForOneRun
 from sidings.store.sqlite import Sqlite
 from sidings.store.store import Store, open_database
 
@@ -96,19 +98,25 @@ class Node:
         self.close()
 
     def _open(self) -> None:
+        if self.configuration.unreadable:
+            raise WrongUsage("\n".join(self.configuration.unreadable))
         self.home.create()
         self._lock_home()
         self.home_id, self.name = self.home.identity(self.configuration.node)
         self.kept_values = KeptValues(self.home)
         self._scratch = self.home.path / "work"
         shutil.rmtree(self._scratch, ignore_errors=True)
-        self._scratch.mkdir()
+        self._scratch.mkdir(mode=0o700)
         self._cleanup.callback(shutil.rmtree, self._scratch, ignore_errors=True)
 
         database = open_database(self.configuration.store, self.home.path)
         if isinstance(database, Sqlite):
             self._lock_store(database.path)
-        self.store = Store(database, self.home_id, self.name)
+        self.store = (
+            StoreForOneRun(database, self.home_id, self.name, began=self.started_at, sources=f"{SOURCES}:")
+            if self.mode is ONCE
+            else Store(database, self.home_id, self.name)
+        )
         self._cleanup.callback(self.store.close)
         self.bus = Bus(self.store, self.clock, self.home.path, self.home_id)
         self.bus.site = self.name if self.configuration.link else ""

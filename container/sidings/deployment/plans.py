@@ -6,6 +6,7 @@ from collections import ChainMap, Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sidings.api import (
@@ -38,6 +39,8 @@ class Plan:
         self.connections: tuple[Connection, ...] = ()
         self.problems: list[Problem] = []
         self.placeholders_used: set[str] = set()
+        self.folders: list[tuple[Path, Problem]] = []
+        """Those that should exist, each with the notice to give if it does not."""
         self._unpacker = Unpacker(node.scratch_folder(self.cleanup))
         try:
             self.tree = self._unpacker.open(archive)
@@ -101,6 +104,7 @@ class Plan:
         self.units.append(unit)
         UnitBuilder(node, self, unit, reader, catalog).build()
         self.placeholders_used |= placeholders.used
+        self.folders += reader.folders
 
     def _check_together(self) -> None:
         seen: set[str] = set()

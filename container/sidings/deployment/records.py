@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -13,7 +13,6 @@ import sqlalchemy as sa
 
 from sidings.api import Address
 from sidings.bus.bus import Bus
-from sidings.deployment.home import Home
 from sidings.deployment.life_cycle import State
 from sidings.descriptors.archives import Archive
 from sidings.exchange.exchange import new_id
@@ -70,8 +69,14 @@ class Records:
     def paused(self) -> set[str]:
         return set(self._store.facts("paused:"))
 
-    def set_paused(self, key: str, paused: bool) -> None:
-        self._bus.write(lambda _: self._set(f"paused:{key}", paused or None))
+    def set_paused(self, key: str, assembly: str, paused: bool) -> None:
+        self._bus.write(lambda _: self._set(f"paused:{key}", assembly if paused else None))
+
+    def end_pauses(self, assembly: str, keys: Collection[str]) -> None:
+        """Those made in the assembly's name, and those of these endpoints."""
+        for key, owner in self._store.facts("paused:").items():
+            if owner == assembly or key in keys:
+                self.set_paused(key, assembly, False)
 
     def archive(self, version: Version) -> Archive:
         [(content,)] = self._store.database.read(
@@ -107,44 +112,3 @@ class SiteValues:
 
     values: Mapping[str, str]
     directory: Path
-
-
-class KeptValues:
-    """`--set` values stay in a private file in the home, since they may be secret and differ between nodes."""
-
-    _FILE = "values.json"
-
-    def __init__(self, home: Home) -> None:
-        self._home = home
-
-    def for_node(self) -> dict[str, str]:
-        return dict(self._home.read(self._FILE).get("node", {}))
-
-    def set_for_node(self, values: Mapping[str, str]) -> None:
-        kept = self._home.read(self._FILE)
-        for versions in kept.get("assemblies", {}).values():
-            for each in versions.values():
-                each["values"] = {name: value for name, value in each["values"].items() if name not in values}
-        self._home.write(self._FILE, kept | {"node": self.for_node() | dict(values)})
-
-    def get(self, assembly: str, version: Version | None) -> SiteValues | None:
-        """For a version that another node deployed, those of the last one deployed here."""
-        versions = self._home.read(self._FILE).get("assemblies", {}).get(assembly)
-        if not (versions and version):
-            return None
-        found = versions.get(version.stamp) or list(versions.values())[-1]
-        return SiteValues(found["values"], Path(found["directory"]))
-
-    def add(self, assembly: str, version: Version, site: SiteValues, beside: Record) -> None:
-        """Keeps those of the record's versions too, since the deployment may yet fail."""
-        kept = self._home.read(self._FILE)
-        old = kept.setdefault("assemblies", {}).get(assembly, {})
-        versions = {each.stamp: old[each.stamp] for each in reversed(beside.versions) if each.stamp in old}
-        versions[version.stamp] = {"values": dict(site.values), "directory": str(site.directory)}
-        kept["assemblies"][assembly] = versions
-        self._home.write(self._FILE, kept)
-
-    def remove(self, assembly: str) -> None:
-        kept = self._home.read(self._FILE)
-        if kept.get("assemblies", {}).pop(assembly, None):
-            self._home.write(self._FILE, kept)

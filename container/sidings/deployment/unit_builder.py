@@ -40,6 +40,8 @@ if TYPE_CHECKING:
     from sidings.deployment.node import Node
     from sidings.deployment.plans import Plan
 
+SOURCES = f"{INTERNAL}source"
+"""The service under which every source has its address."""
 _WSDL = "{http://schemas.xmlsoap.org/wsdl/}"
 
 
@@ -106,7 +108,7 @@ class UnitBuilder:
             self._add(component, kind, port, address, str(address), settings, outputs)
         for number, (port, own, target) in enumerate(sources, 1):
             name = "/".join(dict.fromkeys([self.plan.name, self.unit.name])) + (f"#{number}" if number > 1 else "")
-            address = Address(f"{INTERNAL}source", name)
+            address = Address(SOURCES, name)
             self._add(component, component.class_for("consumer"), port, address, name, own, [target, *outputs])
 
     def _sort_consumes(self, descriptor: Services) -> tuple[list[tuple[Port, ConsumesSettings, Output]], list[Output]]:

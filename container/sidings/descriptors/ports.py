@@ -20,7 +20,7 @@ WORKER_LIMIT = 256
 
 class ExchangeProperty(Settings):
     name: str = setting("The property's name.")
-    value: str = setting("Its value.", default="", text=True)
+    value: str = setting("Its value.", default="", text=True, spaces=True)
 
 
 class MessageProperty(ExchangeProperty):

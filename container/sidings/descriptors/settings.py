@@ -20,13 +20,18 @@ def setting(
     aka: tuple[str, ...] = (),
     unit: Literal["s", "ms"] = "s",
     text: bool = False,
+    spaces: bool = False,
+    existing_folder: bool = False,
 ) -> Any:
     """Describes one field of a `Settings` class. Without a default it is required.
 
     `aka` lists other names that it answers to. `unit` is that of a duration written as a bare number.
     With `text`, the value is the text of the element itself, as in `<property name="a">value</property>`.
+    With `spaces`, an element that holds only spaces gives those, as a separator may.
+    With `existing_folder`, `sidings check` gives a notice if the path is not a folder.
     """
-    return field(default=default, metadata={"doc": doc, "aka": aka, "unit": unit, "text": text})
+    about = {"doc": doc, "aka": aka, "unit": unit, "text": text, "spaces": spaces, "existing_folder": existing_folder}
+    return field(default=default, metadata=about)
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,8 @@ class SettingField:
     doc: str
     unit: str
     is_text: bool
+    takes_spaces: bool
+    is_existing_folder: bool
 
     @property
     def required(self) -> bool:
@@ -115,4 +122,6 @@ def _describe(declared: dataclasses.Field[Any], hint: Any) -> SettingField:
         doc=about.get("doc", ""),
         unit=about.get("unit", "s"),
         is_text=about.get("text", False),
+        takes_spaces=about.get("spaces", False),
+        is_existing_folder=about.get("existing_folder", False),
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import typing
 from collections import defaultdict
 from collections.abc import Iterable
@@ -18,10 +19,12 @@ from sidings.descriptors.problems import DescriptorError, Problem, suggestion
 from sidings.descriptors.settings import Declaration, SettingField, Settings, UnitFile, fields_of
 from sidings.descriptors.surroundings import Surroundings
 from sidings.exchange.paths import MessagePath
+from sidings.exchange.secrets import redact
 from sidings.exchange.xml import Element, child_elements, local_name, namespace_of
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
 _PLAIN: dict[type, Any] = {str: str, bool: values.boolean, int: values.integer, float: values.number}
+_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 
 
 class _Written(NamedTuple):
@@ -29,11 +32,16 @@ class _Written(NamedTuple):
     attribute: str | None = None
     """The value, if it was written as an attribute of the element."""
 
-    @property
-    def text(self) -> str:
+    def text_for(self, declared: SettingField | None) -> str:
+        """Without the white space around it, which is layout unless it is all that there is."""
         if self.attribute is not None:
             return self.attribute
-        return "".join([self.element.text or "", *(child.tail or "" for child in self.element)]).strip()
+        text = "".join([self.element.text or "", *(child.tail or "" for child in self.element)])
+        if declared and not len(self.element):
+            is_tab = text == "\t" and declared.type is str
+            if is_tab or (declared.takes_spaces and not text.strip(" \t")):
+                return text
+        return text.strip()
 
 
 def choices_of(kind: Any) -> list[str]:
@@ -49,6 +57,8 @@ class SettingsReader:
     directory: Path
     problems: list[Problem] = field(default_factory=list)
     surroundings: Surroundings = field(default_factory=Surroundings)
+    folders: list[tuple[Path, Problem]] = field(default_factory=list)
+    """Those that should exist, each with the notice to give if it does not. A share may hang, so none is looked at."""
 
     def read(self, kind: type[SettingsT], port: Element, elements: list[Element]) -> SettingsT | None:
         """The settings that some children of a `provides` or `consumes` give. None if there were errors."""
@@ -61,12 +71,12 @@ class SettingsReader:
     def _nested(self, kind: type[Settings], element: Element) -> Settings | None:
         written = [(name, _Written(element, value)) for name, value in element.items() if not namespace_of(name)]
         written += [(local_name(each), _Written(each)) for each in child_elements(element)]
-        if text := _Written(element).text:
-            text_fields = [each.names[0] for each in fields_of(kind) if each.is_text]
-            if not text_fields:
+        text_field = next((each for each in fields_of(kind) if each.is_text), None)
+        if text := _Written(element).text_for(text_field):
+            if not text_field:
                 self.report(element, f"<{local_name(element)}> takes attributes or elements, and no text.")
                 return None
-            written.append((text_fields[0], _Written(element, text)))
+            written.append((text_field.names[0], _Written(element, text)))
         return self._build(kind, element, namespace_of(element), written)
 
     def _build(
@@ -122,14 +132,16 @@ class SettingsReader:
         if place.attribute is None and (child_elements(place.element) or _own_attributes(place.element)):
             return self.report(place.element, f"<{name}> takes text alone. To give it XML, wrap that in <![CDATA[ ]]>.")
         try:
-            text = self.placeholders.fill(place.text)
+            text = self.placeholders.fill(place.text_for(declared))
         except ValueError as error:
             return self.report(place.element, str(error))
         try:
+            if declared.type is Path and _URL.match(text):
+                raise ValueError("Write a path on this machine, not a URL. Mount a remote folder first.")
             text = text and self.surroundings.setting(declared, text)
             return self._convert(declared, text, place.element) if text else None
         except ValueError as error:
-            return self.report(place.element, f'"{text[:200]}" will not do for "{name}". {error}')
+            return self.report(place.element, f'"{redact(text)[:200]}" will not do for "{name}". {error}')
 
     def _convert(self, declared: SettingField, text: str, element: Element) -> Any:
         kind = declared.type
@@ -141,7 +153,7 @@ class SettingsReader:
         if kind is timedelta:
             return values.duration(text, declared.unit)
         if kind is Path:
-            return self.directory / Path(text).expanduser()
+            return self._path(declared, text, element)
         if kind is MessagePath:
             return MessagePath(text, {prefix: uri for prefix, uri in element.nsmap.items() if prefix})
         if kind is UnitFile:
@@ -150,6 +162,13 @@ class SettingsReader:
                 raise ValueError("There is no such file in the unit.")
             return UnitFile(path, f"{self.unit.label}/{text}")
         return kind(text)
+
+    def _path(self, declared: SettingField, text: str, element: Element) -> Path:
+        path = self.directory / Path(text).expanduser()
+        if declared.is_existing_folder:
+            notice = f"there is no folder {path}. Create or mount it: until then, this endpoint cannot work."
+            self.folders.append((path, self.unit.descriptor.problem(notice, element.sourceline, notice=True)))
+        return path
 
 
 def _own_attributes(element: Element) -> list[str]:

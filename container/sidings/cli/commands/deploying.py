@@ -50,10 +50,10 @@ def deploy(client: Client, assemblies: tuple[Path, ...], values: dict[str, str])
     """Deploy and start an assembly, or replace the one of its name.
 
     An ASSEMBLY is a JBI archive, its source folder, or one unit's jbi.xml. If the new version cannot run, the old one
-    goes on. Values given with --set are kept for later deployments.
+    goes on. Values given with --set or --set-file are kept for later deployments.
 
     \b
-      sidings deploy central --set DatabaseUrl=postgresql://sidings@localhost/shops
+      sidings deploy central --set-file DatabaseUrl=database-url.txt
     """
     archives = [pack(path) for path in assemblies]
     result = client.creating().ask("deploy", archives=archives, values=values, directory=str(Path.cwd()))
@@ -78,7 +78,7 @@ def rollback(client: Client, name: str) -> None:
 @click.option("--discard", is_flag=True, help="Delete its waiting and held exchanges, and its engines' state.")
 @click.pass_obj
 def undeploy(client: Client, name: str, discard: bool) -> None:
-    """Remove an assembly. What waits for it is kept for its return."""
+    """Remove an assembly and its pauses. What waits for it is kept for its return."""
     left = client.ask("undeploy", name=name, discard=discard)
     print_text(f"{name} is undeployed.")
     if left["exchanges"] or left["state"]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sidings.api import redact
 from sidings.cli.client import Client
 from sidings.cli.commands.watching import troubles
 from sidings.cli.logs import start_logging
@@ -17,11 +18,12 @@ from sidings.cli.options import EXISTING, node_option, set_values
 from sidings.cli.output import print_text
 from sidings.deployment.home import Home
 from sidings.deployment.refusals import Refused, WrongUsage
-from sidings.descriptors.archives import pack
+from sidings.descriptors.archives import Archive, pack
 
 if TYPE_CHECKING:
     from sidings.admin.operations import Admin
 
+_STORE_RETRY_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
@@ -39,7 +41,8 @@ log = logging.getLogger(__name__)
 def run(client: Client, assemblies: tuple[Path, ...], once: bool, values: dict[str, str]) -> None:
     """Run the node, after deploying any assemblies given.
 
-    They stay deployed, so next time `sidings run` is enough. SIGTERM or Ctrl-C ends it cleanly.
+    They stay deployed, so next time `sidings run` is enough. One whose source has not changed since `run` deployed it
+    is left as it is. SIGTERM or Ctrl-C ends the node cleanly.
 
     \b
       sidings run shop central --set DropInDirectory=drop --set DatabaseUrl=sqlite:///shops.db
@@ -49,16 +52,37 @@ def run(client: Client, assemblies: tuple[Path, ...], once: bool, values: dict[s
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, lambda *_: _stop(stopping))
 
-    from sidings.admin.operations import Admin
-    from sidings.deployment.node import ONCE, SERVING, Node
+    from sidings.store.database import StoreDown
 
     start_logging(client.configuration.log)
+    if not once and any(redact(each) != each for each in sys.argv):
+        log.warning("`ps` shows the password in this command to every user. Use --set-file, or sidings.toml")
     archives = [pack(path) for path in assemblies]
+    reason = ""
+    while not stopping.is_set():
+        try:
+            return _run_node(client, archives, values, once, stopping)
+        except StoreDown as outage:
+            if once or client.configuration.store.removeprefix("jdbc:").startswith("sqlite"):
+                raise
+            if str(outage) != reason:
+                log.warning("%s. The node waits for it", (reason := str(outage)).rstrip("."))
+            stopping.wait(_STORE_RETRY_SECONDS)
+    raise SystemExit(1 if once else 0)
+
+
+def _run_node(
+    client: Client, archives: list[Archive], values: dict[str, str], once: bool, stopping: threading.Event
+) -> None:
+    from sidings.admin.operations import Admin
+    from sidings.deployment.node import ONCE, SERVING, Node
+    from sidings.deployment.run_arguments import deploy_changes
+
     with Node(client.configuration, ONCE if once else SERVING) as node:
         admin = Admin(node)
         url = None if once else _open_admin_port(admin)
         if archives:
-            for notice in node.assemblies.deploy(archives, values, Path.cwd())[1]:
+            for notice in deploy_changes(node, archives, values, Path.cwd()):
                 log.info("%s", notice)
         elif values:
             node.kept_values.set_for_node(values)

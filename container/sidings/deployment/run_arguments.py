@@ -1,0 +1,56 @@
+"""The assemblies and values given to `sidings run`. A service repeats them at each start, so only changes count."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from sidings.api import DescriptorError, Problem
+from sidings.deployment.life_cycle import State
+from sidings.deployment.node import Node
+from sidings.deployment.plans import Plan
+from sidings.deployment.records import Record, digest_of
+from sidings.descriptors.archives import Archive
+
+_FILE = "run.json"
+log = logging.getLogger(__name__)
+
+
+def deploy_changes(node: Node, archives: Sequence[Archive], values: Mapping[str, str], folder: Path) -> list[Problem]:
+    """Deploys the sources that changed. The others keep their version and state, and take the values that changed."""
+    earlier, records = node.home.read(_FILE), node.records.all("assembly")
+    # A relative path means something else in another folder.
+    marks = {name: digest_of(f"{folder}\0{value}".encode(errors="surrogateescape")) for name, value in values.items()}
+    now, wanted, only_values = {}, [], {}
+    new_names: set[str] = set()
+    for archive in archives:
+        name, digest = _name_of(node, archive), digest_of(archive.content)
+        record, last = records.get(name, Record()), earlier.get(name, {})
+        changed = {each: values[each] for each in values if last.get("values", {}).get(each) != marks[each]}
+        is_repeated = name in now
+        now[name] = {"digest": digest, "values": marks}
+        new_names |= changed.keys()
+        if is_repeated or not record.version or digest != last.get("digest", record.version.digest):
+            wanted.append(archive)
+            continue
+        if changed:
+            wanted.append(node.records.archive(record.version))
+            only_values[name] = changed
+        if digest != record.version.digest or record.wanted is not State.STARTED:
+            log.info("%s is left as it is, since %s has not changed. `sidings deploy` replaces it", name, archive.label)
+    notices: list[Problem] = []
+    if wanted:
+        known = values.keys() - new_names
+        notices = node.assemblies.deploy(wanted, values, folder, only_values=only_values, may_be_unused=known)[1]
+    if earlier | now != earlier:
+        node.home.write(_FILE, earlier | now)
+    return notices
+
+
+def _name_of(node: Node, archive: Archive) -> str:
+    """Empty for one that cannot be read, which the deployment reports along with all other problems."""
+    try:
+        with closing(Plan(node, archive)) as plan:
+            return plan.name
+    except DescriptorError:
+        return ""
