@@ -6,20 +6,23 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
 from sidings.api import Outage, Rejected, import_extra, redact
 from sidings_components.common.database_errors import Busy, Deadlock, WrongData, explanation, meaning_of
+from sidings_components.common.database_servers import Server, Session
+from sidings_components.common.database_urls import OWN_OPTIONS, is_on
+from sidings_components.common.database_watchdog import CONNECT_SECONDS, Watched
 
 T = TypeVar("T")
 
-CONNECT_SECONDS = 10
 LOCK_SECONDS = 10
 IDLE_SECONDS = 60
-"""The server ends a transaction that is silent for so long, which frees the locks of a frozen node."""
+READ_SECONDS = 1800
+"""The longest that a server which is alive may take over one statement of a load."""
 
 _TRIES = 3
 
@@ -27,12 +30,31 @@ _TRIES = 3
 class Database:
     """Connects on first use. Threads may share it."""
 
-    def __init__(self, url: sa.URL, *, creates_file: bool = True) -> None:
-        """Without `creates_file`, a SQLite file that is missing is an outage, until `create_file` is called."""
+    def __init__(
+        self, url: sa.URL, *, creates_file: bool = True, statement_seconds: float | None = None, in_utc: bool = False
+    ) -> None:
+        """Without `creates_file`, a SQLite file that is missing is an outage, until `create_file` is called.
+
+        With `statement_seconds`, the server ends a statement that lasts longer, and a lock wait before that.
+        """
         self.creates_file = creates_file
-        self.name = redact(url.set(drivername=url.get_backend_name(), query={}).render_as_string())
-        self._file = _SqliteFile.at(url) if url.get_backend_name() == "sqlite" else None
-        self.engine = self._file.engine if self._file else _server_engine(url)
+        hosts = ",".join(url.normalized_query.get("host", ()))
+        shown = url.set(drivername=url.get_backend_name(), host=url.host or hosts or None, query={})
+        self.name = redact(shown.render_as_string())
+        self._allows_lost_commits = is_on(url.query, "allow_lost_commits")
+        self._patience = statement_seconds + CONNECT_SECONDS if statement_seconds else READ_SECONDS
+        self._patience = float(str(url.query.get("read_timeout", self._patience)))
+        self._file: _SqliteFile | None = None
+        self._server: Server | None = None
+        if url.get_backend_name() == "sqlite":
+            self._file = _SqliteFile.at(url)
+            self.engine = self._file.engine
+        else:
+            lock_seconds = min(LOCK_SECONDS, statement_seconds / 2) if statement_seconds else LOCK_SECONDS
+            self._server = _server(
+                url, Session(lock_seconds, IDLE_SECONDS, statement_seconds, in_utc or "time_zone" in url.query)
+            )
+            self.engine = self._server.engine
 
     @property
     def lacks_file(self) -> bool:
@@ -46,6 +68,14 @@ class Database:
                 self._file.path.touch(0o644)
             except OSError as error:
                 raise Outage(f"Cannot create {self.name}: {error.strerror}") from error
+
+    def require_durability(self, connection: sa.Connection) -> None:
+        """For work that writes. Raises `Outage`, so that it waits until the server is set right."""
+        if self._server and not self._allows_lost_commits and (flaw := self._server.durability_flaw(connection)):
+            raise Outage(
+                f"A crash of {self.name} could lose rows that it has confirmed, because {flaw} or, to accept "
+                "that risk, add allow_lost_commits=true to the database's URL."
+            )
 
     def transact(self, work: Callable[[sa.Connection], T]) -> T:
         """Runs `work` in a transaction, and again after a deadlock. Raises as `transaction` does."""
@@ -62,11 +92,20 @@ class Database:
         Errors, the bare driver's too, become `Outage` or `Busy`, `WrongData`, or else `Rejected`.
         """
         with self._turn(), self._connect() as connection:
+            driver = connection.connection.driver_connection
             try:
-                with self.translating_errors(), connection.begin():
+                with self._waiting_long(driver), self.translating_errors(), connection.begin():
+                    if self._server:
+                        self._server.begin(driver)
                     yield connection
             except Busy:
-                self._end_frozen_copies(connection)
+                if self._server:
+                    self._server.free_locks(connection)
+                raise
+            except Outage:
+                # A session can stay read-only, or on the old primary, when a new one would work.
+                connection.invalidate()
+                self.engine.pool.dispose()
                 raise
             finally:
                 # A COMMIT that SQLite refuses leaves its transaction open, where SQLAlchemy takes it for ended.
@@ -91,6 +130,21 @@ class Database:
     def _turn(self) -> AbstractContextManager[None]:
         return self._file.turn() if self._file else nullcontext()
 
+    @contextmanager
+    def _waiting_long(self, driver: object) -> Iterator[None]:
+        if not isinstance(driver, Watched):
+            yield
+            return
+        driver.patience = self._patience
+        try:
+            yield
+        except Outage as outage:
+            if driver.given_up_after:
+                raise Outage(f"{self.name} gave no answer for {driver.given_up_after} s.") from outage
+            raise
+        finally:
+            driver.patience = None
+
     def _connect(self) -> sa.Connection:
         if self.creates_file:
             self.create_file()
@@ -102,19 +156,8 @@ class Database:
             return self.engine.connect()
         except sa.exc.DBAPIError as error:
             raise Outage(f"Cannot connect to {self.name}: {explanation(error.orig or error)}") from error
-        except TypeError as error:
-            raise Rejected(f"The URL of {self.name} has an option that its driver does not know: {error}") from error
-
-    def _end_frozen_copies(self, connection: sa.Connection) -> None:
-        """PostgreSQL has no timeout for a client that stops in the middle of a COPY. Ours last seconds each."""
-        if self.engine.dialect.name == "postgresql":
-            with suppress(sa.exc.DBAPIError):
-                connection.exec_driver_sql(
-                    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
-                    " WHERE application_name = 'sidings' AND usename = current_user AND datname = current_database()"
-                    " AND state = 'active' AND wait_event = 'ClientRead' AND starts_with(query, 'COPY ')"
-                    f" AND query_start < now() - interval '{IDLE_SECONDS} seconds'"
-                )
+        except (TypeError, ValueError) as error:
+            raise Rejected(f"The URL of {self.name} has an option that its driver does not take: {error}") from error
 
 
 class _SqliteFile:
@@ -136,7 +179,9 @@ class _SqliteFile:
         # In this mode, connecting never makes the file.
         existing = url.set(database=self.path.absolute().as_uri(), query={"mode": "rw", "uri": "true"})
         self.engine = sa.create_engine(existing, poolclass=sa.StaticPool, connect_args=options, hide_parameters=True)
-        _on_connect(self.engine, "PRAGMA foreign_keys = ON", "PRAGMA synchronous = FULL")
+        # With a rollback journal, a commit outlasts a power cut only at EXTRA.
+        pragmas = "PRAGMA foreign_keys = ON; PRAGMA synchronous = EXTRA"
+        sa.event.listen(self.engine, "connect", lambda driver, _record: driver.executescript(pragmas))
         sa.event.listen(self.engine, "begin", lambda connection: connection.connection.execute("BEGIN IMMEDIATE"))
 
     @contextmanager
@@ -157,49 +202,19 @@ class _SqliteFile:
             return None
 
 
-def _server_engine(url: sa.URL) -> sa.Engine:
-    options: dict[str, Any]
+def _server(url: sa.URL, session: Session) -> Server:
     match url.get_backend_name():
         case "postgresql":
             import_extra("psycopg", "postgresql")
-            options = {"connect_timeout": CONNECT_SECONDS, "application_name": "sidings", "client_encoding": "utf8"}
-            options |= {"keepalives_idle": 30, "keepalives_interval": 10, "tcp_user_timeout": 120_000}
-            session = [
-                f"SET lock_timeout = '{LOCK_SECONDS}s'",
-                f"SET idle_in_transaction_session_timeout = '{IDLE_SECONDS}s'",
-            ]
+            from sidings_components.common.database_postgresql import Postgresql
+
+            return Postgresql(url.difference_update_query(OWN_OPTIONS), session)
         case "mysql":
-            flags = import_extra("pymysql", "mysql").constants.CLIENT
-            # The flag lets a load stream rows. PyMySQL's own `local_infile` stays off, so it never opens a file.
-            options = {"connect_timeout": CONNECT_SECONDS, "client_flag": flags.FOUND_ROWS | flags.LOCAL_FILES}
-            options |= {"read_timeout": 600, "write_timeout": 600}
-            url = url.update_query_dict({"charset": "utf8mb4"})
-            session = [
-                f"SET SESSION innodb_lock_wait_timeout = {LOCK_SECONDS}, lock_wait_timeout = {LOCK_SECONDS},"
-                f" wait_timeout = {IDLE_SECONDS}, net_read_timeout = {IDLE_SECONDS}, sql_notes = 1,"
-                " sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO')",
-                # The default level locks gaps, so that one large transaction would stop the others' inserts.
-                "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
-            ]
-        case _:
-            options, session = {}, []
-    options = {name: value for name, value in options.items() if name not in url.query}
-    try:
-        engine = sa.create_engine(url, connect_args=options, pool_pre_ping=True, max_overflow=-1, hide_parameters=True)
-    except ModuleNotFoundError as error:
-        raise Rejected(f"The driver for {url.drivername} is not installed. Run: pip install {error.name}") from None
-    _on_connect(engine, *session)
-    return engine
+            import_extra("pymysql", "mysql")
+            from sidings_components.common.database_mysql import Mysql
 
-
-def _on_connect(engine: sa.Engine, *statements: str) -> None:
-    @sa.event.listens_for(engine, "connect")
-    def set_up(connection: Any, _record: object) -> None:
-        cursor = connection.cursor()
-        for statement in statements:
-            cursor.execute(statement)
-        cursor.close()
-        connection.commit()
+            return Mysql(url.difference_update_query(OWN_OPTIONS), session)
+    return Server(url, session)
 
 
 def create_table(database: Database, table: sa.Table) -> None:

@@ -122,6 +122,7 @@ def find_table(database: Database, rules: Rules, may_create: bool = True) -> Tab
     """With `may_create` and declared columns, it creates a missing table and its SQLite file. Else raises `NoTable`."""
 
     def reflect(connection: sa.Connection) -> Table:
+        database.require_durability(connection)
         return _reflect(connection, rules.table or "", database.name)
 
     try:

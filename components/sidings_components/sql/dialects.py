@@ -1,4 +1,4 @@
-"""Where the databases differ: session limits, read-only work, single statements and the names of types."""
+"""Where the databases differ: deadlines, read-only work, single statements and the names of types."""
 
 import sqlite3
 import time
@@ -9,7 +9,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from sidings.api import Rejected
-from sidings_components.common.databases import LOCK_SECONDS
 
 # Read as Python values, these would lose digits, months, or the database's own spelling.
 _POSTGRESQL_AS_TEXT = ("json", "jsonb", "interval", "record")
@@ -21,31 +20,9 @@ _MYSQL_TYPES = {
 }  # fmt: skip
 
 
-def set_up_sessions(engine: sa.Engine, seconds: float, *, in_utc: bool) -> None:
-    """Has the server end a statement that nobody waits for any more, and end a lock wait before that."""
-    lock_seconds = min(LOCK_SECONDS, seconds / 2)
-    milliseconds = min(max(round(seconds * 1000), 1), 2**31 - 1)
-
-    def set_up(connection: Any, _record: object) -> None:
-        if engine.dialect.name == "postgresql":
-            _load_as_text(connection.adapters)
-            settings = [f"statement_timeout = {milliseconds}", f"lock_timeout = {max(round(lock_seconds * 1000), 1)}"]
-            settings += ["TIME ZONE 'UTC'"] if in_utc else []
-        else:
-            is_mariadb = "MariaDB" in connection.get_server_info()
-            waits = max(int(lock_seconds), 1)
-            settings = [
-                f"max_statement_time = {milliseconds / 1000}" if is_mariadb else f"max_execution_time = {milliseconds}"
-            ]
-            settings += [f"innodb_lock_wait_timeout = {waits}, lock_wait_timeout = {waits}"]
-            settings += ["time_zone = '+00:00'"] if in_utc else []
-        with connection.cursor() as cursor:
-            for each in settings:
-                cursor.execute(f"SET {each}")
-        connection.commit()
-
-    if engine.dialect.name in ("postgresql", "mysql"):
-        sa.event.listen(engine, "connect", set_up)
+def keep_servers_text(engine: sa.Engine) -> None:
+    if engine.dialect.name == "postgresql":
+        sa.event.listen(engine, "connect", lambda driver, _record: _load_as_text(driver.adapters))
 
 
 def _load_as_text(adapters: Any) -> None:

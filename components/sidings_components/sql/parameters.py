@@ -63,7 +63,9 @@ def _integer(text: str) -> int:
 
 
 def _float(text: str) -> float:
-    if not math.isfinite(value := float(_shaped(_NUMBER, text))):
+    value, written = float(_shaped(_NUMBER, text)), Decimal(text)
+    digits = len("".join(map(str, written.as_tuple().digits)).strip("0"))
+    if not math.isfinite(value) or written not in (Decimal(f"{value:.{digits}g}"), Decimal(repr(value))):
         raise OverflowError(text)
     return value
 
@@ -76,7 +78,7 @@ def _timestamp(text: str) -> datetime:
 _READERS: dict[str, tuple[Callable[[str], object], str]] = {
     "integer": (_integer, "a whole number of at most 64 bits"),
     "decimal": (lambda text: Decimal(_shaped(_NUMBER, text)), "a number such as 4.99"),
-    "float": (_float, "a number such as 4.99"),
+    "float": (_float, "a number such as 4.99, with no more digits than floating point keeps"),
     "boolean": (lambda text: _BOOLEANS[text.lower()], "true or false"),
     "date": (lambda text: date.fromisoformat(_shaped(_DATE, text)), "a date such as 2026-01-31"),
     "timestamp": (_timestamp, "a time such as 2026-01-31T18:30:00Z, to the microsecond at most"),
@@ -85,6 +87,10 @@ _READERS: dict[str, tuple[Callable[[str], object], str]] = {
 
 
 def _for_database(value: object, parameter: Parameter, dialect: str) -> object:
+    if dialect == "mysql" and isinstance(value, Decimal):
+        whole, _, fraction = f"{value.copy_abs():f}".partition(".")
+        if len(fraction := fraction.rstrip("0")) > 30 or len(whole + fraction) > 65:
+            raise Rejected(f'The parameter "{parameter.name}" is {value}, which has more digits than MySQL keeps.')
     if dialect != "sqlite":
         return value
     if isinstance(value, date):

@@ -3,6 +3,8 @@
 import threading
 from contextlib import suppress
 from functools import partial
+from hashlib import sha256
+from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -13,7 +15,7 @@ from sidings_components.common.database_urls import database_url
 from sidings_components.common.databases import Database
 from sidings_components.sql import petals
 from sidings_components.sql.deadline import Late, TimedTransaction
-from sidings_components.sql.dialects import set_up_sessions
+from sidings_components.sql.dialects import keep_servers_text
 from sidings_components.sql.settings import SqlSettings
 from sidings_components.sql.statements import Operations
 from sidings_components.sql.work import Outcome, Work
@@ -25,17 +27,17 @@ class SqlProvider(Provider[SqlSettings]):
     def __init__(self, settings: SqlSettings, context: Context) -> None:
         super().__init__(settings, context)
         url = _url_of(settings, context)
-        self._database = Database(url)
+        declared = [*settings.parameter, *(own for each in settings.statement for own in each.parameter)]
+        in_utc = any(each.type == "timestamp" for each in declared)
+        self._database = Database(url, creates_file=False, statement_seconds=context.timeout, in_utc=in_utc)
+        keep_servers_text(self._database.engine)
+        self._file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         self._operations = Operations(settings, url.get_backend_name())
         self._names = [*filter(None, self._operations.by_name), *(petals.OPERATIONS if settings.takes_sql else ())]
         self._preparing = threading.Lock()
-        self._is_set_up, self._has_receipts = not settings.setup, False
+        self._is_set_up = self._has_receipts = False
         self.strict_order = settings.strict_order
         self.workers = settings.max_active if 0 < settings.max_active <= _MOST_CONNECTIONS else _MOST_CONNECTIONS
-
-        declared = [*settings.parameter, *(own for each in settings.statement for own in each.parameter)]
-        in_utc = any(each.type == "timestamp" for each in declared)
-        set_up_sessions(self._database.engine, context.timeout, in_utc=in_utc)
 
     def close(self) -> None:
         self._database.close()
@@ -65,7 +67,12 @@ class SqlProvider(Provider[SqlSettings]):
 
     def _transact(self, work: Work, receipt: receipts.Receipt, needs_reply: bool) -> Outcome:
         once = work.writes and not self.settings.repeatable
-        run = partial(work.run_once, receipt=receipt, needs_reply=needs_reply) if once else work.run
+
+        def run(connection: sa.Connection) -> Outcome:
+            if work.writes:
+                self._database.require_durability(connection)
+            return work.run_once(connection, receipt, needs_reply=needs_reply) if once else work.run(connection)
+
         transaction = TimedTransaction[Outcome](self._database, self.context.timeout)
         try:
             return transaction.run(partial(self._prepare, with_receipts=once), run)
@@ -73,10 +80,10 @@ class SqlProvider(Provider[SqlSettings]):
             if self.settings.repeatable:
                 raise Outage(str(error)) from None
             raise
-        except Rejected as error:
-            if not isinstance(error, WrongData):
+        except (Rejected, Outage) as error:
+            if self._database.lacks_file or (isinstance(error, Rejected) and not isinstance(error, WrongData)):
                 # The database may have been replaced, and its tables be missing: a retry then makes them again.
-                self._is_set_up, self._has_receipts = not self.settings.setup, False
+                self._is_set_up = self._has_receipts = False
             raise
 
     def _prepare(self, *, with_receipts: bool) -> None:
@@ -86,6 +93,7 @@ class SqlProvider(Provider[SqlSettings]):
             raise Outage(f"{self._database.name} is still being set up.")
         try:
             if not self._is_set_up:
+                self._create_file_once()
                 for sql in self.settings.setup:
                     self._set_up(sql)
                 self._is_set_up = True
@@ -94,6 +102,17 @@ class SqlProvider(Provider[SqlSettings]):
                 self._has_receipts = True
         finally:
             self._preparing.release()
+
+    def _create_file_once(self) -> None:
+        """Rows in a second file would be lost when the first came back, so the home keeps a mark for each."""
+        if self._file is None:
+            return
+        mark = self.context.home / "sqlite-files" / sha256(bytes(self._file)).hexdigest()
+        if not mark.exists():
+            self._database.create_file()
+            if self._file.exists():
+                mark.parent.mkdir(exist_ok=True)
+                mark.write_bytes(bytes(self._file))
 
     def _set_up(self, sql: str) -> None:
         def run(connection: sa.Connection) -> None:

@@ -40,6 +40,15 @@ def impatient(monkeypatch):
         ("jdbc:postgresql://db:5433/shop?user=me&password=x", "postgresql+psycopg://me:x@db:5433/shop"),
         ("jdbc:postgresql://db/shop?ssl=true", "postgresql+psycopg://db/shop?sslmode=verify-full"),
         ("jdbc:mysql://db/shop?useSSL=false&serverTimezone=UTC&user=me", "mysql+pymysql://me@db/shop"),
+        ("jdbc:mysql://db/shop?sslMode=DISABLED", "mysql+pymysql://db/shop?ssl_disabled=true"),
+        ("jdbc:mariadb://db/shop?sslMode=verify-full", "mysql+pymysql://db/shop?ssl_verify_cert=true"),
+        ("jdbc:mysql://db/shop?useSSL=false&verifyServerCertificate=false", "mysql+pymysql://db/shop"),
+        ("jdbc:postgresql://db/shop?ssl=true&sslmode=require", "postgresql+psycopg://db/shop?sslmode=require"),
+        ("postgresql://me:a,b@db/shop", "postgresql+psycopg://me:a%2Cb@db/shop"),
+        (
+            "jdbc:postgresql://one,[::1]:5433/shop?targetServerType=preferSecondary",
+            "postgresql+psycopg:///shop?host=one%2C%3A%3A1&port=5432%2C5433&target_session_attrs=prefer-standby",
+        ),
         (" mariadb://me@db/shop ", "mysql+pymysql://me@db/shop"),
     ],
 )
@@ -49,7 +58,16 @@ def test_urls_as_people_write_them(written, meant):
 
 @pytest.mark.parametrize(
     ("written", "cause"),
-    [("shop.db", "not given as a URL"), ("sqlite://", "in memory"), ("db2://db/shop", "not a known kind")],
+    [
+        ("shop.db", "not given as a URL"),
+        ("sqlite://", "in memory"),
+        ("db2://db/shop", "not a known kind"),
+        ("jdbc:mysql://one,two/shop", "several hosts"),
+        ("jdbc:mysql://db/shop?sslMode=strict", "must be one of"),
+        ("jdbc:mysql://db/shop?useSSL=maybe", "true or false"),
+        ("postgresql://db/shop?read_timeout=soon", "seconds"),
+        ("mysql://db/shop?time_zone=CET", "only be UTC"),
+    ],
 )
 def test_a_url_that_cannot_work_says_why(written, cause):
     with pytest.raises(ValueError, match=cause):

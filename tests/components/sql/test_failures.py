@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 import sqlalchemy as sa
 
-from servers import wait_until
+from servers import Database, wait_until
 from sidings.api import Outage, Rejected
 from sidings_components.sql.provider import SqlProvider
 
@@ -185,3 +185,25 @@ def test_tables_that_were_dropped_are_made_again_on_a_retry(node, deploy, sqlite
     node.send("Db", ITEM)
     node.ask("retry", ids=[each["id"] for each in node.held()])
     assert (node.held(), sqlite.count("items")) == ([], 1)
+
+
+def test_a_sqlite_file_that_is_gone_is_waited_for_even_after_a_restart(node, deploy, tmp_path):
+    path, away = tmp_path / "shop.db", tmp_path / "away.db"
+    deploy(f"sqlite:///{path}", COUNTER.format(""))
+    node.call("Db", "<a/>")
+    path.rename(away)
+    node.restart()
+    with pytest.raises(Outage, match="is gone"):
+        node.call("Db", "<a/>")
+    node.send("Db", "<a/>")
+    assert not path.exists()
+    away.rename(path)
+    node.clock.advance(60)
+    assert Database("sqlite", f"sqlite:///{path}").count("items") == 2
+
+    path.unlink()
+    node.send("Db", "<a/>")
+    node.drain()
+    path.touch()
+    node.clock.advance(60)
+    assert (node.held(), Database("sqlite", f"sqlite:///{path}").count("items")) == ([], 1)

@@ -141,7 +141,7 @@ class PostgresqlCatalog(Catalog):
             return Choice(type_.labels)
         if type_.element:
             element = PostgresqlCatalog.kind(type_.element, rules)
-            if isinstance(element, Choice) or (type(element) is Text and element.octets is None):
+            if isinstance(element, Choice) or element == Text() or type_.element.name == "bpchar":
                 return Text()
             if element and not isinstance(element, Text):
                 return Elements(element, rules.date_order)

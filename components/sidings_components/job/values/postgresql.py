@@ -14,7 +14,11 @@ from sidings_components.job.values.numbers import Exact, Number
 
 _ELEMENT = re.compile(r'"[^"]*"|[^{}\[\](),]+')
 _NO_VALUE = ("", "null", "empty", "infinity", "-infinity")
-_TOKEN = re.compile(r'(-?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?)|([^\s"()])')
+_TOKEN = re.compile(
+    r"""(-?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?)
+    | ([^\s"()] | (?<=[^\s,{(])\s+(?="))  # A cast cuts the spaces at the end of a text without a word.""",
+    re.VERBOSE,
+)
 _FRACTION = re.compile(r"\.([0-9]+)\s*([a-z]*)")
 _BELOW_A_SECOND = re.compile(r"(?<![a-z])(?:ms|us|millis|micros)")
 
