@@ -1,5 +1,5 @@
 # Two shops and central on one machine, linked by RabbitMQ, with the table in PostgreSQL.
-# docs/installing.md says how to make the passwords (.env) and the shops' folders (drop/).
+# docs/installing.md says how to make the passwords (.env and secrets/) and the shops' folders (drop/).
 name: sidings
 
 x-node: &node
@@ -28,13 +28,13 @@ x-shop: &shop
 services:
   central:
     <<: *node
-    command: [run, /assembly]
+    command: [run, /assembly, --set-file, DatabaseUrl=/run/secrets/database-url]
+    secrets: [central-link, database-url]
     environment:
       SIDINGS_NODE: central
-      SIDINGS_LINK: amqp://central:${CENTRAL_PASSWORD:?Set it in .env}@rabbitmq/shops
+      SIDINGS_LINK_FILE: /run/secrets/central-link
       SIDINGS_ADMIN: 0.0.0.0:7700
       SIDINGS_EXPECTED_SITES: lyon,nice
-      DatabaseUrl: postgresql://sidings:${DATABASE_PASSWORD:?Set it in .env}@postgresql/shops
       DateOrder: ${DATE_ORDER:-}
     ports: ["127.0.0.1:7700:7700"]
     volumes:
@@ -46,7 +46,8 @@ services:
     <<: *shop
     environment:
       SIDINGS_NODE: lyon
-      SIDINGS_LINK: amqp://site.lyon:${LYON_PASSWORD:?Set it in .env}@rabbitmq/shops
+      SIDINGS_LINK_FILE: /run/secrets/lyon-link
+    secrets: [lyon-link]
     volumes:
       - lyon:/var/lib/sidings
       - ../descriptors/shop:/assembly:ro
@@ -56,7 +57,8 @@ services:
     <<: *shop
     environment:
       SIDINGS_NODE: nice
-      SIDINGS_LINK: amqp://site.nice:${NICE_PASSWORD:?Set it in .env}@rabbitmq/shops
+      SIDINGS_LINK_FILE: /run/secrets/nice-link
+    secrets: [nice-link]
     volumes:
       - nice:/var/lib/sidings
       - ../descriptors/shop:/assembly:ro
@@ -79,9 +81,17 @@ services:
     environment:
       POSTGRES_DB: shops
       POSTGRES_USER: sidings
-      POSTGRES_PASSWORD: ${DATABASE_PASSWORD}
+      POSTGRES_PASSWORD_FILE: /run/secrets/database-password
+    secrets: [database-password]
     volumes: ["postgresql:/var/lib/postgresql/data"]
     networks: [database]
+
+secrets:
+  central-link: {file: secrets/central-link}
+  lyon-link: {file: secrets/lyon-link}
+  nice-link: {file: secrets/nice-link}
+  database-url: {file: secrets/database-url}
+  database-password: {file: secrets/database-password}
 
 configs:
   broker-settings:
@@ -93,7 +103,7 @@ configs:
       {
         "vhosts": [{"name": "shops"}],
         "users": [
-          {"name": "central", "password": "${CENTRAL_PASSWORD}", "tags": []},
+          {"name": "central", "password": "${CENTRAL_PASSWORD:?Run make-secrets.sh}", "tags": []},
           {"name": "site.lyon", "password": "${LYON_PASSWORD}", "tags": []},
           {"name": "site.nice", "password": "${NICE_PASSWORD}", "tags": []}
         ],

@@ -1,5 +1,6 @@
 """No other user of the machine can read a password or a shop's file."""
 
+import shutil
 import stat
 from pathlib import Path
 
@@ -56,6 +57,18 @@ def test_a_password_from_a_file_shows_nowhere(site):
     saved = [site.folder / "saved", *(site.folder / "saved").rglob("*")]
     assert [each for each in saved if mode(each) & 0o077] == []
     assert [each.name for each in saved if each.is_file() and b"hunter2" in each.read_bytes()] == ["values.json"]
+
+
+def test_pg_dump_is_given_no_password_as_an_argument(site, postgresql):
+    spy = site.folder / "pg_dump"
+    spy.write_text(f'#!/bin/sh\necho "$@" > "$0.arguments"\nexec {shutil.which("pg_dump")} "$@"\n')
+    spy.chmod(0o700)
+    site.environment["PATH"] = f"{site.folder}:{site.environment['PATH']}"
+    site.environment["SIDINGS_STORE"] = f"{postgresql.url}?sslpassword=hunter2"
+    site.run("run", "--once")
+    site.run("backup", "saved")
+    assert "hunter2" not in spy.with_suffix(".arguments").read_text()
+    assert mode(site.folder / "saved/store.dump") == 0o600
 
 
 def test_a_password_on_the_command_line_is_warned_of(site):

@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 import subprocess
+import tempfile
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -40,10 +41,17 @@ def dump_postgresql(database: Database, target: Path) -> None:
     environment = dict(os.environ) | ({"PGPASSWORD": url.password} if url.password else {})
     if secret := address.query.get("password"):
         address, environment["PGPASSWORD"] = address.difference_update_query(["password"]), str(secret)
+    key_password = address.query.get("sslpassword")
+    address = address.difference_update_query(["sslpassword"])
     chosen = [f"--table={name}" for name in (*tables.metadata.tables, tables.VERSION_TABLE)]
     command = ["pg_dump", "--format=custom", "--no-password", f"--file={target}", *chosen, f"--dbname={address}"]
     try:
-        subprocess.run(command, env=environment, check=True, capture_output=True, text=True)
+        with tempfile.NamedTemporaryFile("w", buffering=1) as service:
+            # No variable carries this one, and `ps` would show it in the address.
+            if key_password:
+                service.write(f"[sidings]\nsslpassword={key_password}\n")
+                environment |= {"PGSERVICEFILE": service.name, "PGSERVICE": "sidings"}
+            subprocess.run(command, env=environment, check=True, capture_output=True, text=True)
     except FileNotFoundError:
         raise StoreError(
             "A backup of a PostgreSQL store needs pg_dump. Install PostgreSQL's client programs."
