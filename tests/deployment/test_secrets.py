@@ -77,7 +77,7 @@ def test_a_password_on_the_command_line_is_warned_of(site):
     assert "hunter2" not in log
 
 
-@pytest.mark.parametrize("saved", [b"%s", b"%s\n", b"\xef\xbb\xbf%s\r\n\r\n"])
+@pytest.mark.parametrize("saved", [b"%s", b"%s \n  \n", b"\xef\xbb\xbf%s\r\n\r\n"])
 def test_a_value_is_read_from_a_file_as_editors_save_it(site, saved):
     (site.folder / "url").write_bytes(saved % b"sqlite:///shops.db")
     (site.folder / "drop").mkdir()

@@ -35,7 +35,7 @@ def test_a_restart_keeps_what_an_operator_did_until_the_source_changes(site):
     site.run(*command, "Drop=a")
     site.run("deploy", unit(site, "new", "second"))
     site.run("stop", "in")
-    assert "in is left as it is" in site.run(*command, "Drop=a", status=None).stderr
+    assert "in keeps its version and state" in site.run(*command, "Drop=a", status=None).stderr
     assert deployed(site) == ("second", "Stopped")
 
     site.run(*command, "Drop=b", status=None)

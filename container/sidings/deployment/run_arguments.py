@@ -37,7 +37,7 @@ def deploy_changes(node: Node, archives: Sequence[Archive], values: Mapping[str,
             wanted.append(node.records.archive(record.version))
             only_values[name] = changed
         if digest != record.version.digest or record.wanted is not State.STARTED:
-            log.info("%s is left as it is, since %s has not changed. `sidings deploy` replaces it", name, archive.label)
+            log.info("%s keeps its version and state, since its source has not changed", name)
     notices: list[Problem] = []
     if wanted:
         known = values.keys() - new_names
