@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import threading
 import uuid
@@ -27,6 +28,34 @@ _ACTIVEMQ_HOME = Path("/usr/share/activemq")
 
 def unique_name():
     return f"sidings.test.{uuid.uuid4().hex[:12]}"
+
+
+def make_certificates(folder):
+    """Writes certificate.pem and key.pem for 127.0.0.1, and returns the authority that signed them.
+
+    That key also signed plain-authority.pem, with no key usage, as `openssl req -x509` does unless told.
+    """
+    new_key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout"
+    for arguments in (
+        f"-subj /CN=authority {new_key} authority.key -out plain-authority.pem",
+        "-subj /CN=authority -key authority.key -out authority.pem -addext keyUsage=critical,keyCertSign",
+        f"-subj /CN=broker {new_key} key.pem -out certificate.pem -CA authority.pem -CAkey authority.key"
+        " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false",
+    ):
+        subprocess.run(["openssl", "req", "-x509", *arguments.split()], cwd=folder, check=True, capture_output=True)
+    return folder / "authority.pem"
+
+
+def verify_strictly(monkeypatch):
+    """As Python does from 3.13 on."""
+
+    def create_strict(*arguments, **options):
+        context = create(*arguments, **options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    create = ssl.create_default_context
+    monkeypatch.setattr(ssl, "create_default_context", create_strict)
 
 
 class Rabbit:
@@ -105,6 +134,15 @@ class _Server:
     def kill(self):
         self._end(signal.SIGKILL)
 
+    @contextmanager
+    def frozen(self):
+        """It answers nothing, and its connections stay open."""
+        os.killpg(self._process.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.killpg(self._process.pid, signal.SIGCONT)
+
     def _end(self, how):
         if process := self._process:
             self._process = None
@@ -129,26 +167,19 @@ class PrivateRabbit(_Server, Rabbit):
         self._mapper_port = str(free_port())
         tls_port = free_port()
         self.tls_url = f"amqps://guest:guest@127.0.0.1:{tls_port}/%2F"
-        self.certificate = folder / "certificate.pem"
-        self_signed = "req -x509 -newkey rsa:2048 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
-        files = ["-keyout", folder / "key.pem", "-out", self.certificate]
-        subprocess.run(["openssl", *self_signed.split(), *files], check=True, capture_output=True)
+        self.authority = make_certificates(folder)
         (folder / "plugins").write_text("[].")
         (folder / "environment").write_text("")
         (folder / "rabbitmq.conf").write_text(
             f"listeners.tcp.default = 127.0.0.1:{self.port}\n"
             f"listeners.ssl.default = 127.0.0.1:{tls_port}\n"
-            f"ssl_options.certfile = {self.certificate}\n"
+            f"ssl_options.certfile = {folder / 'certificate.pem'}\n"
             f"ssl_options.keyfile = {folder / 'key.pem'}\n"
             "distribution.listener.interface = 127.0.0.1\n"
             f"max_message_size = {self.size_limit}\n"
         )
         # Erlang would otherwise start a port mapper that outlives the tests.
         self._mapper = subprocess.Popen(["epmd", "-address", "127.0.0.1", "-port", self._mapper_port])
-
-    def save_new_queues(self):
-        """Before a kill. RabbitMQ 3.10 can lose the leader or the messages of a quorum queue that is new."""
-        self.control("eval", "[dets:sync(Table) || Table <- dets:all()].")
 
     def control(self, *arguments):
         """Runs rabbitmqctl on this broker."""
@@ -184,14 +215,34 @@ class ActiveMq(_Server):
         super().__init__(folder)
         self.url = f"stomp://127.0.0.1:{self.port}"
         self.java_url = f"tcp://127.0.0.1:{free_port()}"
+        self.tls_url = f"stomp+ssl://127.0.0.1:{free_port()}"
+        self.authority = make_certificates(folder)
+        export = "openssl pkcs12 -export -in certificate.pem -inkey key.pem -out keys.p12 -passout pass:secret"
+        subprocess.run(export.split(), cwd=folder, check=True, capture_output=True)
 
     name = staticmethod(unique_name)
 
     def _command(self):
         options = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", f"-Dactivemq.home={_ACTIVEMQ_HOME}"]
         options += [f"-Dactivemq.{each}={self.folder}" for each in ("base", "conf", "data")]
-        broker = f"broker:({self.java_url},{self.url})?useJmx=false&dataDirectory={self.folder}"
+        options += ["-Djavax.net.ssl.keyStore=keys.p12", "-Djavax.net.ssl.keyStorePassword=secret"]
+        broker = f"broker:({self.java_url},{self.tls_url},{self.url})?useJmx=false&dataDirectory={self.folder}"
         return ["java", *options, "-jar", _ACTIVEMQ_HOME / "bin/activemq.jar", "start", broker], {}
+
+
+def exchange_frames(activemq, frames, until):
+    """Connects, sends STOMP frames, and returns what has come back once it holds `until`."""
+    with socket.create_connection(("127.0.0.1", activemq.port), 30) as connection:
+        connection.sendall(f"CONNECT\n\n\0{frames}".encode())
+        answer = b""
+        while until.encode() not in answer:
+            answer += connection.recv(1000) or pytest.fail(answer.decode())
+    return answer.decode()
+
+
+def send_frame(activemq, queue, body, **headers):
+    lines = "".join(f"{name.replace('_', '-')}:{value}\n" for name, value in headers.items())
+    exchange_frames(activemq, f"SEND\ndestination:{queue}\nreceipt:1\n{lines}\n{body}\0", until="RECEIPT")
 
 
 def _is_open(port):
@@ -210,6 +261,7 @@ class Proxy:
         login, at, _ = parts.netloc.rpartition("@")
         self.url = parts._replace(netloc=f"{login}{at}127.0.0.1:{self.port}").geturl()
         self.connections = 0
+        self.rewrite = lambda data: data
         self._sockets = []
         self._lock = threading.Lock()
         self.restore()
@@ -267,7 +319,7 @@ class Proxy:
         with source, suppress(OSError):
             while data := source.recv(65536):
                 if not self._swallows[direction]:
-                    sink.sendall(data)
+                    sink.sendall(self.rewrite(data))
         _hang_up([sink])
 
 

@@ -4,19 +4,31 @@ from __future__ import annotations
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import pika
 
 from sidings.api import Message, Outage, Rejected
 from sidings_components.queue.amqp_messages import from_amqp, to_amqp
-from sidings_components.queue.connection import CLOSE_SECONDS, Connection, Deadline, Delivery, Receiver, settle
+from sidings_components.queue.connection import (
+    CLOSE_SECONDS,
+    Connection,
+    Deadline,
+    Delivery,
+    Receiver,
+    explained,
+    settle,
+)
 from sidings_components.queue.names import BrokerUrl
 
-_NOT_FOUND, _PRECONDITION_FAILED = 404, 406
+SETTLE_SECONDS = 3.0
+"""RabbitMQ writes a new quorum queue's name to disk up to this late. If it is killed before, the queue is lost."""
+_ACCESS_REFUSED, _NOT_FOUND, _PRECONDITION_FAILED = 403, 404, 406
+_OFFSET = "x-stream-offset"
 _HEARTBEAT_SECONDS = 30
 # The broker delivers to these, and then reports the message as not routed.
 _DIRECT_REPLY = "amq.rabbitmq.reply-to."
@@ -24,6 +36,9 @@ _TOO_DEEP = "Its headers are nested more than 32 deep, and cannot be read. Only 
 
 # pika logs a traceback for each try while the broker is down. The cause is in the outage.
 logging.getLogger("pika").setLevel(logging.CRITICAL)
+
+# When each queue that this process has just made will be safe. One connection may make it, and another send to it.
+_safe_at: dict[tuple[str, str], float] = {}
 
 
 class _ChannelClosed(Outage):
@@ -83,27 +98,35 @@ class AmqpConnection(Connection):
     def publish(self, queue: str, message: Message, deadline: Deadline, *, persistent: bool, create: bool) -> None:
         properties = to_amqp(message, self._raw.params.frame_max, persistent=persistent)
         try:
-            if self._publish(queue, message.content, properties, deadline):
-                return
+            routed = self._publish(queue, message.content, properties, deadline)
         except _ChannelClosed as error:
             if error.code == _PRECONDITION_FAILED:
                 raise Rejected(f"The broker at {self.url} refuses this message: {error.text}.") from None
             raise
-        self._create(queue, deadline, allowed=create)
-        if not self._publish(queue, message.content, properties, deadline):
-            raise Outage(f'The broker at {self.url} has no way to the queue "{queue}".')
+        if not routed:
+            self._create(queue, deadline, allowed=create)
+            if not self._publish(queue, message.content, properties, deadline):
+                raise Outage(f'The broker at {self.url} has no way to the queue "{queue}".')
+        self._wait_until_safe(queue, deadline)
 
-    def consume(self, queue: str, receiver: Receiver, prefetch: int, deadline: Deadline, *, create: bool) -> int:
-        try:
-            waiting = self._declare(queue, deadline, passive=True).message_count
-        except _ChannelClosed as error:
-            if error.code != _NOT_FOUND:
-                raise
-            waiting = self._create(queue, deadline, allowed=create).message_count
+    def consume(
+        self, queue: str, receiver: Receiver, prefetch: int, deadline: Deadline, *, create: bool, offset: int = 0
+    ) -> int:
+        waiting = self._count(queue, deadline, create=create)
+        is_stream = self._type_of(queue, deadline) == "stream"
         self._reading = channel = self._borrow(deadline)
-        self._ask(channel, deadline, lambda: channel.raw.basic_qos(0, prefetch, callback=channel.on_answer))
-        self._consume(channel, queue, receiver, deadline, auto_ack=False)
-        return int(waiting)
+        self._set_prefetch(channel, prefetch, deadline)
+        self._consume(channel, queue, receiver, deadline, auto_ack=False, offset=offset if is_stream else None)
+        return 1 if is_stream else waiting
+
+    def browse(self, queue: str, receiver: Receiver, prefetch: int, deadline: Deadline, *, create: bool) -> int:
+        self._count(queue, deadline, create=create)
+        if self._type_of(queue, deadline) == "quorum":
+            raise Rejected(
+                f'"{queue}" at {self.url} is a quorum queue. It counts each look as a failed delivery, '
+                "and deletes a message that has had too many. Nothing was read."
+            )
+        return self.consume(queue, receiver, prefetch, deadline, create=create)
 
     def stop_consuming(self, deadline: Deadline) -> None:
         channel = self._reading
@@ -134,10 +157,64 @@ class AmqpConnection(Connection):
             raise Outage(f'The broker at {self.url} takes nothing for the queue "{queue}" now. It may be full.')
         return routed
 
-    def _create(self, queue: str, deadline: Deadline, *, allowed: bool) -> Any:
+    def _count(self, queue: str, deadline: Deadline, *, create: bool) -> int:
+        try:
+            return int(self._declare(queue, deadline, passive=True).message_count)
+        except _ChannelClosed as error:
+            # RabbitMQ 4.2.6 and 4.3.0 tell only those who may configure the queue. Others can still read it.
+            if error.code == _ACCESS_REFUSED:
+                return 1
+            if error.code != _NOT_FOUND:
+                raise
+        self._create(queue, deadline, allowed=create)
+        return 0
+
+    def _type_of(self, queue: str, deadline: Deadline) -> Literal["classic", "quorum", "stream"]:
+        """AMQP cannot ask. But only a stream may be read from an offset, and the refusal names the type."""
+        channel = self._borrow(deadline)
+        raw, done = channel.raw, channel.on_answer
+        self._set_prefetch(channel, 1, deadline)
+        try:
+            self._ask(
+                channel,
+                deadline,
+                lambda: raw.basic_consume(queue, lambda *_: None, arguments={_OFFSET: "next"}, callback=done),
+            )
+        except _ChannelClosed as error:
+            if error.code != _PRECONDITION_FAILED:
+                raise
+            # A long name can crowd the type out of the text.
+            return "classic" if error.text.endswith("classic_queue") else "quorum"
+        self._soon(raw.close)
+        return "stream"
+
+    def _create(self, queue: str, deadline: Deadline, *, allowed: bool) -> None:
         if not allowed or queue.startswith("amq."):
             raise Rejected(f'The broker at {self.url} has no queue "{queue}".')
-        return self._declare(queue, deadline, durable=True)
+        place = (str(self.url), queue)
+        _safe_at[place] = time.monotonic() + SETTLE_SECONDS
+        self._declare(queue, deadline, durable=True)
+        _safe_at[place] = time.monotonic() + SETTLE_SECONDS
+        # Its type is the virtual host's default. A user who may not read it cannot find that out, and waits.
+        with suppress(_ChannelClosed):
+            if self._type_of(queue, deadline) == "classic":
+                _safe_at.pop(place, None)
+
+    def _wait_until_safe(self, queue: str, deadline: Deadline) -> None:
+        """A confirm from a new queue counts only if the broker is still there once the queue is on its disk."""
+        if (place := (str(self.url), queue)) not in _safe_at:
+            return
+        while time.monotonic() < _safe_at.get(place, 0) and not self.lost:
+            if not deadline.left:
+                raise Outage(f'The queue "{queue}" at {self.url} is new, and not safe on the broker\'s disk yet.')
+            time.sleep(0.01)
+        channel = self._borrow(deadline)
+        self._set_prefetch(channel, 0, deadline)
+        self._idle.append(channel)
+        _safe_at.pop(place, None)
+
+    def _set_prefetch(self, channel: _Channel, count: int, deadline: Deadline) -> None:
+        self._ask(channel, deadline, lambda: channel.raw.basic_qos(0, count, callback=channel.on_answer))
 
     def _declare(self, queue: str, deadline: Deadline, **options: bool) -> Any:
         channel = self._borrow(deadline)
@@ -147,9 +224,19 @@ class AmqpConnection(Connection):
         self._idle.append(channel)
         return frame.method
 
-    def _consume(self, channel: _Channel, queue: str, receiver: Receiver, deadline: Deadline, auto_ack: bool) -> None:
+    def _consume(
+        self,
+        channel: _Channel,
+        queue: str,
+        receiver: Receiver,
+        deadline: Deadline,
+        auto_ack: bool,
+        offset: int | None = None,
+    ) -> None:
         def deliver(_: Any, method: Any, properties: Any, body: bytes, refusal: str = "") -> None:
-            receiver(Delivery(from_amqp(properties, body), method.redelivered, method.delivery_tag, refusal))
+            message = from_amqp(properties, body)
+            place = None if offset is None else message.properties.get(_OFFSET)
+            receiver(Delivery(message, method.redelivered, method.delivery_tag, refusal, place))
 
         def deliver_unreadable_too(frame: Any, header: Any, body: bytes) -> None:
             if getattr(header, "decode_error", None):
@@ -162,7 +249,8 @@ class AmqpConnection(Connection):
             channel.raw._on_deliver = deliver_unreadable_too
             channel.raw.add_on_close_callback(lambda _, reason: self._lose(_cause(reason)))
             channel.raw.add_on_cancel_callback(lambda _: self._lose(f'the queue "{queue}" is gone'))
-            channel.raw.basic_consume(queue, deliver, auto_ack, callback=channel.on_answer)
+            arguments = None if offset is None else {_OFFSET: offset}
+            channel.raw.basic_consume(queue, deliver, auto_ack, arguments=arguments, callback=channel.on_answer)
 
         deliver_readable = channel.raw._on_deliver
         self._ask(channel, deadline, start)
@@ -217,5 +305,5 @@ def _cause(error: Any) -> str:
     while True:
         inner = [*getattr(error, "exceptions", ()), getattr(error, "exception", None), *error.args[:1]]
         if not (found := [each for each in inner if isinstance(each, BaseException)]):
-            return str(getattr(error, "reply_text", "") or getattr(error, "strerror", "") or error) or repr(error)
+            return explained(error)
         error = found[-1]

@@ -60,7 +60,7 @@ _broker_option = click.option(
     envvar="BrokerUrl",
     metavar="URL",
     callback=_broker,
-    help="An amqp(s):// or stomp:// URL. The default is $BrokerUrl; with none, or '', the queue is embedded.",
+    help="An amqp(s):// or stomp(+ssl):// URL. The default is $BrokerUrl; with none, or '', the queue is embedded.",
 )
 
 
@@ -119,7 +119,7 @@ def put(
 @_broker_option
 @click.option("--count", type=click.IntRange(1, 10_000), default=1, help="The most messages to get. The default is 1.")
 @click.option("--wait", type=click.FloatRange(0, 86400), default=0, metavar="SECONDS", help="Wait for the first one.")
-@click.option("--keep", is_flag=True, help="Leave them on the queue.")
+@click.option("--keep", is_flag=True, help="Leave them on the queue. Refused where a look counts as a delivery.")
 @click.option("--json", "as_json", is_flag=True, help="Print a list, with each message's properties.")
 @click.pass_obj
 def get(
@@ -164,7 +164,8 @@ def _from_broker(broker: BrokerUrl, name: str, count: int, wait: float, keep: bo
     deliveries: list[Delivery] = []
     deadline = Deadline(_BROKER_SECONDS)
     with closing(connect(broker, deadline)) as connection:
-        expected = connection.consume(name, inbox.put, count, deadline, create=bool(wait))
+        read = connection.browse if keep else connection.consume
+        expected = read(name, inbox.put, count, deadline, create=bool(wait))
         with suppress(Empty):
             deliveries.append(inbox.get(timeout=max(wait, _QUIET_SECONDS if expected else 0)))
             while len(deliveries) < count:
@@ -172,6 +173,8 @@ def _from_broker(broker: BrokerUrl, name: str, count: int, wait: float, keep: bo
         connection.stop_consuming(Deadline(_BROKER_SECONDS))
         if connection.lost:
             raise Outage(connection.lost)
+        if deliveries and deliveries[0].offset is not None and not keep:
+            raise Rejected(f"{_place(name, broker)} is a stream, so nothing can be taken off it. Look with --keep.")
         yield [each.message for each in deliveries]
         if deliveries and not keep:
             with crash_point("the acknowledgement of what a command printed"):

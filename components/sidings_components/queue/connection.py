@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ssl
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -11,6 +12,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 from sidings.api import Message, Outage
+from sidings_components.common.http_tls import tls_failure
 from sidings_components.queue.names import BrokerUrl
 
 CLOSE_SECONDS = 2
@@ -33,6 +35,8 @@ class Delivery(NamedTuple):
     """What the broker knows it by, on this connection."""
     refusal: str = ""
     """Why the message is not whole, if it is not."""
+    offset: int | None = None
+    """Its place, if it is from a stream."""
 
 
 Receiver: TypeAlias = Callable[[Delivery], object]
@@ -59,8 +63,17 @@ class Connection(ABC):
         """Returns once the broker has confirmed it."""
 
     @abstractmethod
-    def consume(self, queue: str, receiver: Receiver, prefetch: int, deadline: Deadline, *, create: bool) -> int:
-        """Has the receiver called on the I/O thread. Returns how many wait, or 1 if the broker does not say."""
+    def consume(
+        self, queue: str, receiver: Receiver, prefetch: int, deadline: Deadline, *, create: bool, offset: int = 0
+    ) -> int:
+        """Has the receiver called on the I/O thread. Returns how many wait, or 1 if the broker does not say.
+
+        A stream is read from `offset`.
+        """
+
+    @abstractmethod
+    def browse(self, queue: str, receiver: Receiver, prefetch: int, deadline: Deadline, *, create: bool) -> int:
+        """As `consume`, for a look that leaves them there. Raises `Rejected` if a look could cost a message."""
 
     @abstractmethod
     def stop_consuming(self, deadline: Deadline) -> None:
@@ -118,3 +131,9 @@ def settle(future: Future[Any], outcome: object) -> None:
     """Gives a future its result or exception, unless it has one."""
     with suppress(InvalidStateError):
         future.set_exception(outcome) if isinstance(outcome, Exception) else future.set_result(outcome)
+
+
+def explained(error: BaseException) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return tls_failure(error)
+    return str(getattr(error, "reply_text", "") or getattr(error, "strerror", "") or error) or repr(error)

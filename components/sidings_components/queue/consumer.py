@@ -44,7 +44,7 @@ class QueueConsumer(Consumer[ConsumerSettings]):
     def __init__(self, settings: ConsumerSettings, context: Context) -> None:
         super().__init__(settings, context)
         broker, self._queue, self.notices = settings.place(context)
-        self._reader = broker and Reader(broker, self._queue, settings.batch_size, context)
+        self._reader = broker and Reader(broker, self._queue, settings.batch_size, settings.stream_offset, context)
         self._publisher = broker and Publisher(broker, context.timeout, persistent=settings.persistent)
         self._local_queue = f"{self._queue} at {broker}" if broker else self._queue
         selector = settings.selector
@@ -110,9 +110,10 @@ class QueueConsumer(Consumer[ConsumerSettings]):
         """What a repeat of it would be known by, and whether it is new whatever the key says."""
         properties = delivery.message.properties
         ours = properties.get(SIDINGS_ID)
-        if not (id := ours or properties.get(MESSAGE_ID)):
+        in_stream = "" if delivery.offset is None else f"offset {delivery.offset} {properties.get(MESSAGE_ID, '')}"
+        if not (id := ours or in_stream or properties.get(MESSAGE_ID)):
             return "", False
         # With the body even for our own ids, since other programs copy headers on to new messages.
         digest = hashlib.sha256(delivery.message.content).hexdigest()
         key = f"queue:{self._local_queue}:{derived_id(str(id), str(properties.get(CORRELATION_ID, '')), digest)}"
-        return key, not (ours or delivery.redelivered)
+        return key, not (ours or in_stream or delivery.redelivered)

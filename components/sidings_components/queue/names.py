@@ -16,8 +16,10 @@ QUEUE_NAME = "Queue/Name"
 SET_ASIDE = "sidings-property-"
 """Goes before the name of a property that the broker would take for an order, while it travels."""
 
-_PORTS = {"amqp": 5672, "amqps": 5671, "stomp": 61613}
-_EXAMPLES = "Write amqp://user:password@host:5672/vhost, amqps://… or stomp://user:password@host:61613."
+_PORTS = {"amqp": 5672, "amqps": 5671, "stomp": 61613, "stomp+ssl": 61614}
+_EXAMPLES = (
+    "Write amqp://user:password@host:5672/vhost or stomp://user:password@host:61613; for TLS, amqps or stomp+ssl."
+)
 
 
 def queue_name(name: object) -> str:
@@ -38,12 +40,15 @@ class BrokerUrl:
         if not parts.hostname or parts.scheme not in _PORTS:
             raise ValueError(_EXAMPLES)
         self.host = parts.hostname
-        self.is_stomp = parts.scheme == "stomp"
+        self.is_stomp = parts.scheme in ("stomp", "stomp+ssl")
+        self.is_secure = parts.scheme in ("amqps", "stomp+ssl")
         self.virtual_host = unquote(parts.path[1:])
         self.user = unquote(parts.username or "")
         self.password = unquote(parts.password or "")
         if self.is_stomp and parts.query:
-            raise ValueError("A stomp:// URL takes no options. Remove the ? and what follows it.")
+            raise ValueError(
+                "A STOMP URL takes no options. Remove the ? and what follows it. For TLS, write stomp+ssl://."
+            )
 
     def with_login(self, user: str, password: str) -> BrokerUrl:
         login = f"{quote(user or self.user, safe='')}:{quote(password or self.password, safe='')}"

@@ -8,12 +8,14 @@ from contextlib import ExitStack, suppress
 from queue import Empty, SimpleQueue
 from typing import ClassVar
 
-from sidings.api import Context, Outage, Poll, Rejected, crash_point
+from sidings.api import Context, Outage, Poll, Rejected, crash_point, derived_id
+from sidings_components.queue.bookmark import Bookmark
 from sidings_components.queue.connection import Connection, Deadline, Delivery
 from sidings_components.queue.names import BrokerUrl
 from sidings_components.queue.protocols import connect
 
 _CONNECT_SECONDS = 5
+_BOOKMARK_SECONDS = 20
 # How long a poll waits before it calls the queue empty: longer when there is reason to think that it is not.
 _GLANCE, _WAIT = 0.05, 0.5
 _IDLE = Poll(1)
@@ -25,14 +27,17 @@ class Reader:
     _started: ClassVar[list[Reader]] = []
     _lock = threading.Lock()
 
-    def __init__(self, url: BrokerUrl, queue: str, batch_size: int, context: Context) -> None:
+    def __init__(self, url: BrokerUrl, queue: str, batch_size: int, stream_offset: int, context: Context) -> None:
         self._url, self._queue, self._batch_size, self._context = url, queue, batch_size, context
+        self._stream_offset = stream_offset
         self._claim = (context.home, str(url), queue)
-        self._held = ExitStack()
+        self._lease: ExitStack | None = None
         self._connection: Connection | None = None
         self._inbox: SimpleQueue[Delivery] = SimpleQueue()
         self._batch: list[Delivery] = []
         self._expected = 0
+        self._connected_at = 0.0
+        self._bookmark: Bookmark
 
     def start(self) -> None:
         with self._lock:
@@ -51,44 +56,81 @@ class Reader:
         if self._connection and (lost := self._connection.lost):
             self._disconnect()
             raise Outage(lost)
-        if not (connection := self._connection or self._connect()):
+        if not self._take_lease():
+            self._disconnect()
             return _IDLE
+        connection = self._connection or self._connect()
         # While the store is down the batch stays in hand: some queues count each return against a message.
         if not (batch := self._batch or self._take()):
-            return _IDLE
-        commit(batch)
+            return self._await_bookmark() if self._bookmark.is_awaited else _IDLE
+        try:
+            unread = self._bookmark.unread(batch)
+        except Outage:
+            self._disconnect()
+            raise
+        try:
+            commit(unread)
+        except Outage:
+            # The lease may have gone with the store's connection, so the next try asks for it again.
+            self._end_lease()
+            raise
+        self._bookmark.move_past(unread)
         with crash_point("the acknowledgement to a broker"):
             connection.acknowledge(batch)
         self._batch = []
         return Poll(0)
 
+    def _await_bookmark(self) -> Poll:
+        if self._context.monotonic() < self._connected_at + _BOOKMARK_SECONDS:
+            return Poll(_GLANCE, pending=True)
+        raise self._bookmark.missing()
+
     def _first(self) -> Reader | None:
         with self._lock:
             return next((each for each in self._started if each._claim == self._claim), None)
 
-    def _connect(self) -> Connection | None:
+    def _take_lease(self) -> bool:
+        if self._lease is None and self._first() is self:
+            with ExitStack() as lease:
+                if lease.enter_context(self._context.exclusive(str(self._claim[1:]))):
+                    self._lease = lease.pop_all()
+        return self._lease is not None
+
+    def _end_lease(self) -> None:
+        lease, self._lease = self._lease, None
+        if lease:
+            lease.close()
+
+    def _connect(self) -> Connection:
         def receive(delivery: Delivery) -> None:
             inbox.put(delivery)
             self._context.wake()
 
         inbox: SimpleQueue[Delivery] = SimpleQueue()
-        with ExitStack() as held:
-            if self._first() is not self or not held.enter_context(self._context.exclusive(str(self._claim[1:]))):
-                return None
+        with ExitStack() as on_failure:
+            on_failure.callback(self._end_lease)
+            file = self._context.home / "streams" / derived_id(self._context.store_id, str(self._url), self._queue)
+            self._bookmark = Bookmark(file, f"{self._queue} at {self._url}", self._stream_offset)
             deadline = Deadline(_CONNECT_SECONDS)
             connection = connect(self._url, deadline, self._on_loss)
-            held.callback(connection.close)
+            on_failure.callback(connection.close)
             try:
                 # Twice the batch, so that the next one comes in while this one is committed.
-                self._expected = connection.consume(self._queue, receive, 2 * self._batch_size, deadline, create=True)
+                self._expected = connection.consume(
+                    self._queue, receive, 2 * self._batch_size, deadline, create=True, offset=self._bookmark.offset
+                )
             except Rejected as error:
                 raise Outage(str(error)) from None
-            self._connection, self._inbox, self._batch, self._held = connection, inbox, [], held.pop_all()
+            on_failure.pop_all()
+        self._connection, self._inbox, self._batch = connection, inbox, []
+        self._connected_at = self._context.monotonic()
         return connection
 
     def _disconnect(self) -> None:
-        self._connection = None
-        self._held.close()
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.close()
+        self._end_lease()
 
     def _on_loss(self) -> None:
         # Not for a try that failed, or the next would come at once.

@@ -37,7 +37,8 @@ class QueueSettings(Settings):
         aka=("jndi-destination-name",),
     )
     broker: BrokerUrl | None = setting(
-        "An amqp://, amqps:// or stomp:// URL. Unset, the queue is embedded in the node's store.", default=None
+        "An amqp://, amqps://, stomp:// or stomp+ssl:// URL. Unset, the queue is embedded in the node's store.",
+        default=None,
     )
     user: str = setting("In place of the user in the broker's URL.", default="")
     password: Secret | None = setting("In place of the password in the broker's URL.", default=None)
@@ -66,7 +67,7 @@ class QueueSettings(Settings):
         if not (url := self.jndi_provider_url):
             return None
         try:
-            if url.startswith(("amqp://", "amqps://", "stomp://")):
+            if url.startswith(("amqp://", "amqps://", "stomp://", "stomp+ssl://")):
                 return BrokerUrl(url)
             cause = f'"{url}" is for Java clients only'
             if not (stand_in := context.placeholder("BrokerUrl")):
@@ -85,12 +86,15 @@ class ConsumerSettings(QueueSettings):
         "Which messages this unit wants. One that no unit of the node wants is held.", default=None
     )
     batch_size: int = setting("How many messages from a broker may share one commit.", default=100)
+    stream_offset: int = setting("Where to begin in a RabbitMQ stream that this node has not read yet.", default=0)
 
     def __post_init__(self) -> None:
         if not self.name:
             raise self.error("name", 'the setting "name" is missing. Name the queue to read.')
         if not 1 <= self.batch_size <= BATCH_LIMIT:
             raise self.error("batch_size", f"batch-size must be between 1 and {BATCH_LIMIT}.")
+        if not 0 <= self.stream_offset < 2**63:
+            raise self.error("stream_offset", "stream-offset counts a stream's messages from 0.")
 
 
 class ProviderSettings(QueueSettings):

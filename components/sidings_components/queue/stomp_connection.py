@@ -6,6 +6,7 @@ import itertools
 import logging
 import socket
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -15,16 +16,24 @@ from typing import Any
 import stomp
 
 from sidings.api import Message, Outage, Rejected
-from sidings_components.queue.connection import CLOSE_SECONDS, Connection, Deadline, Delivery, Receiver, settle
+from sidings_components.queue.connection import (
+    CLOSE_SECONDS,
+    Connection,
+    Deadline,
+    Delivery,
+    Receiver,
+    explained,
+    settle,
+)
 from sidings_components.queue.names import BrokerUrl
-from sidings_components.queue.stomp_messages import destination_of, escaped, from_stomp, to_stomp
+from sidings_components.queue.stomp_messages import destination_of, escaped, from_stomp, routing_type, to_stomp
+from sidings_components.queue.stomp_transport import Transport
 
 _REPLIES = "/temp-queue/replies"
 # What we promise and what we ask for, in ms. We beat far more often, as ActiveMQ allows no lateness.
 _HEARTBEATS = (30_000, 10_000)
 _BEAT_SECONDS = 5
-# stomp.py copies all that it has of a frame at each read.
-_READ_BYTES = 4 * 2**20
+_BROWSE_AGAIN_SECONDS = 0.2
 
 # stomp.py logs each try while the broker is down.
 logging.getLogger("stomp.py").setLevel(logging.CRITICAL)
@@ -45,21 +54,12 @@ class StompConnection(Connection):
         self._numbers = itertools.count()
         self._receipts: dict[str, Future[Any]] = {}
         self._receivers: dict[str, Receiver] = {}
+        self._can_browse = False
+        self._empty_browses: dict[str, Mapping[str, Any]] = {}
 
     def open(self, deadline: Deadline) -> None:
         self._opened = self.expect()
-        self._transport = stomp.transport.Transport(
-            [(self.url.host, self.url.port)],
-            try_loopback_connect=False,
-            reconnect_attempts_max=1,
-            reconnect_sleep_initial=0,
-            timeout=deadline.seconds,
-            vhost=self.url.virtual_host,
-            auto_decode=False,
-            recv_bytes=_READ_BYTES,
-            # Heartbeats that come in one read would otherwise spoil the frame after them.
-            is_eol_fc=lambda data: bool(data) and not data.strip(b"\r\n"),
-        )
+        self._transport = Transport(self.url, deadline.seconds)
         self._transport.set_listener("sidings", self)
         threading.Thread(target=self._write, name=str(self.url), daemon=True).start()
         self._result(self._opened, deadline)
@@ -67,12 +67,25 @@ class StompConnection(Connection):
     def publish(self, queue: str, message: Message, deadline: Deadline, *, persistent: bool, create: bool) -> None:
         if "," in queue or "?" in queue:
             raise Rejected(f'To the broker, "{queue}" is a list of queues or has options. Leave out , and ?.')
-        headers = to_stomp(message, persistent=persistent) | {"destination": destination_of(queue)}
-        self._ask("SEND", headers, deadline, message.content)
+        destination = destination_of(queue)
+        where = {"destination": destination, "destination-type": routing_type(destination)}
+        self._ask("SEND", to_stomp(message, persistent=persistent) | where, deadline, message.content)
 
-    def consume(self, queue: str, receiver: Receiver, prefetch: int, deadline: Deadline, *, create: bool) -> int:
-        options = {"ack": "client-individual", "activemq.prefetchSize": prefetch, "prefetch-count": prefetch}
-        self._subscribe(destination_of(queue), receiver, options, deadline)
+    def consume(
+        self, queue: str, receiver: Receiver, prefetch: int, deadline: Deadline, *, create: bool, offset: int = 0
+    ) -> int:
+        self._subscribe(destination_of(queue), receiver, _acknowledged(prefetch), deadline)
+        return 1
+
+    def browse(self, queue: str, receiver: Receiver, prefetch: int, deadline: Deadline, *, create: bool) -> int:
+        if queue.startswith("/topic/"):
+            return self.consume(queue, receiver, prefetch, deadline, create=create)
+        if not self._can_browse:
+            raise Rejected(
+                f"The broker at {self.url} may count each look as a failed delivery, and remove a message that has "
+                "had too many. Over STOMP, only ActiveMQ Classic can be browsed. Nothing was read."
+            )
+        self._subscribe(destination_of(queue), receiver, _acknowledged(prefetch) | {"browser": "true"}, deadline)
         return 1
 
     def stop_consuming(self, deadline: Deadline) -> None:
@@ -94,10 +107,20 @@ class StompConnection(Connection):
     # What stomp.py calls, on its own thread.
 
     def on_connected(self, frame: Any) -> None:
+        self._can_browse = frame.headers.get("server", "").startswith("ActiveMQ/")
         settle(self._opened, None)
 
     def on_message(self, frame: Any) -> None:
         headers = frame.headers
+        empty_browse = self._empty_browses.pop(headers["subscription"], None)
+        if headers.get("browser") == "end" and headers.get("message-id") == "0":
+            # A browse shows only what was there when it began.
+            if empty_browse:
+                time.sleep(_BROWSE_AGAIN_SECONDS)
+                self._empty_browses[empty_browse["id"]] = empty_browse
+                self._send("UNSUBSCRIBE", {"id": empty_browse["id"]})
+                self._send("SUBSCRIBE", empty_browse)
+            return
         delivery = Delivery(from_stomp(headers, frame.body), headers.get("redelivered") == "true", headers.get("ack"))
         self._receivers[headers["subscription"]](delivery)
 
@@ -119,8 +142,11 @@ class StompConnection(Connection):
 
     def _subscribe(self, destination: str, receiver: Receiver, options: Mapping[str, Any], deadline: Deadline) -> None:
         self._receivers[id := str(next(self._numbers))] = receiver
+        headers = {"destination": destination, "subscription-type": routing_type(destination), "id": id, **options}
+        if "browser" in options:
+            self._empty_browses[id] = headers
         try:
-            self._ask("SUBSCRIBE", {"destination": destination, "id": id, **options}, deadline)
+            self._ask("SUBSCRIBE", headers, deadline)
         except BrokerError as error:
             raise Outage(str(error)) from None
 
@@ -137,7 +163,6 @@ class StompConnection(Connection):
         try:
             protocol = stomp.protocol.Protocol12(transport, _HEARTBEATS, heart_beat_receive_scale=3)
             transport.start()
-            transport.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             protocol.connect(self.url.user or None, self.url.password or None)
             while not self.lost:
                 try:
@@ -145,8 +170,10 @@ class StompConnection(Connection):
                         transport.transmit(frame)
                 except Empty:
                     transport.send(b"\n")
-        except stomp.exception.ConnectFailedException:
-            self._lose("no connection could be made")
+        except TimeoutError:
+            self._lose(f"no answer within {transport.seconds:g} s")
+        except OSError as error:
+            self._lose(explained(error))
         except Exception:  # stomp.py takes its socket away under us, so what it raises then varies.
             self._lose("the connection was lost")
         finally:
@@ -157,3 +184,7 @@ class StompConnection(Connection):
         if open_socket := self._transport.socket:
             with suppress(OSError):
                 open_socket.shutdown(socket.SHUT_RDWR)
+
+
+def _acknowledged(prefetch: int) -> dict[str, Any]:
+    return {"ack": "client-individual", "activemq.prefetchSize": prefetch, "prefetch-count": prefetch}

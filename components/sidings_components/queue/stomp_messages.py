@@ -24,7 +24,7 @@ _FRAME_HEADERS = {
     *_FIELDS.values(),
     *("ack", "amq-msg-type", "content-length", "content-type", "destination", "expires", "message-id"),
     *("original-destination", "persistent", "priority", "receipt", "redelivered", "subscription", "timestamp"),
-    *("transaction", "transformation", _JSON_VALUES),
+    *("transaction", "transformation", "destination-type", _JSON_VALUES),
 }
 # ActiveMQ's limits. Past them it ends the connection, whichever message was at fault.
 _HEADER_BYTES, _HEADER_COUNT = 10 * 1024, 990
@@ -34,6 +34,11 @@ _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", "\r": r"\r", ":": r"\c"})
 
 def destination_of(queue: str) -> str:
     return queue if queue.startswith(_DESTINATIONS) else _QUEUE + queue
+
+
+def routing_type(destination: str) -> str:
+    """Unless told, Artemis takes every destination for a topic, and drops what nobody is subscribed to."""
+    return "ANYCAST" if destination.startswith(_QUEUE) else "MULTICAST"
 
 
 def escaped(headers: Mapping[str, object]) -> dict[str, str]:

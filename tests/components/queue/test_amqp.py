@@ -200,3 +200,16 @@ def test_one_of_the_nodes_that_share_a_store_reads_and_another_takes_over(tmp_pa
         received = second.record("In")
         rabbit.put(queue, b"<a/>")
         wait_until(lambda: second.drain() or received)
+
+
+def test_a_reader_goes_on_in_order_after_the_stores_connection_drops(tmp_path, postgresql, wire, rabbit):
+    with Harness(tmp_path, live=True, store=postgresql.url) as node:
+        wiring = wire(node, rabbit.url, rabbit.queue)
+        received = wiring.consumer()
+        rabbit.put(wiring.name, b"0")
+        wait_until(lambda: received and not node.ask("status")["waiting"])
+        others = "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        postgresql.run(f"SELECT pg_terminate_backend(pid) FROM {others}")
+        rabbit.put(wiring.name, b"1", b"2")
+        wait_until(lambda: len(received) == 3, 20)
+        assert wiring.contents(received) == [b"0", b"1", b"2"]

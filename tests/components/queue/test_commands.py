@@ -1,9 +1,11 @@
 import json
 import logging
+import threading
 
 import pytest
 from click.testing import CliRunner
 
+from brokers import Proxy, exchange_frames, send_frame
 from servers import free_port
 from sidings.api import Message
 from sidings.cli import main
@@ -51,6 +53,36 @@ def test_json_shows_the_properties(on_queue):
     assert (found["content"], found["media_type"]) == ("[1]", "application/json")
     assert (properties["JMSCorrelationID"], properties["size"], properties["code"]) == ("a=1", 20, "7")
     assert properties["JMSMessageID"] == properties["sidings-id"]
+
+
+def test_no_number_of_looks_costs_a_quorum_queue_a_message(sidings, rabbit):
+    rabbit.put(name := rabbit.queue(x_queue_type="quorum", x_delivery_limit=1), b"<a/>")
+    for _ in range(3):
+        assert "is a quorum queue" in sidings("get", name, "--keep", broker=rabbit.url, status=1).stderr
+    assert sidings("get", name, "--wait", 5, broker=rabbit.url).stdout == "<a/>"
+
+
+def test_a_stream_can_be_looked_at_and_nothing_taken_off_it(sidings, rabbit):
+    rabbit.put(name := rabbit.queue(x_queue_type="stream"), b"a", b"b", b"c")
+    assert sidings("get", name, "--keep", "--count", 2, broker=rabbit.url).stdout == "a\nb\n"
+    assert "is a stream" in sidings("get", name, broker=rabbit.url, status=1).stderr
+
+
+@pytest.mark.xdist_group("activemq")
+def test_a_look_at_activemq_is_no_delivery_and_can_wait_for_a_message(sidings, activemq):
+    name = activemq.name()
+    (late := threading.Timer(0.5, send_frame, (activemq, f"/queue/{name}", "<a/>"))).start()
+    assert sidings("get", name, "--keep", "--wait", 30, "--count", 2, broker=activemq.url).stdout == "<a/>\n"
+    late.join()
+    frame = exchange_frames(activemq, f"SUBSCRIBE\ndestination:/queue/{name}\n\n\0", until="<a/>")
+    assert "redelivered" not in frame
+
+
+@pytest.mark.xdist_group("activemq")
+def test_a_look_at_another_stomp_broker_is_refused(sidings, activemq):
+    with Proxy(activemq.url) as line:
+        line.rewrite = lambda data: data.replace(b"server:ActiveMQ/", b"server:ActiveMQ-Artemis/")
+        assert "failed delivery" in sidings("get", "Q", "--keep", broker=line.url, status=1).stderr
 
 
 def test_an_empty_queue_is_an_empty_list(sidings):

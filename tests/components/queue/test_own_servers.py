@@ -3,6 +3,7 @@
 import pika
 import pytest
 
+from brokers import Rabbit, verify_strictly
 from servers import wait_until
 from sidings.api import CONTENT_LIMIT, Message
 
@@ -83,18 +84,70 @@ def test_a_message_past_a_size_limit_is_held_whole_and_the_rest_flow_on(node, wi
     assert "refuses this message" in node.held()[0]["reason"]
 
 
-@ON_RABBITMQ
-def test_tls_needs_a_trusted_certificate_for_that_host(node, wire, private_rabbit, monkeypatch):
-    wiring = wire(node, private_rabbit.tls_url, private_rabbit.name)
+def test_tls_needs_a_trusted_certificate_for_that_host(node, wire, own_broker, monkeypatch):
+    verify_strictly(monkeypatch)
+    wiring = wire(node, own_broker.tls_url, own_broker.name)
     wiring.provider()
     node.send("Out", "<a/>")
     assert wiring.until(lambda: "certificate verify failed" in wiring.down()[0])
 
-    monkeypatch.setenv("SSL_CERT_FILE", str(private_rabbit.certificate))
-    assert wiring.until(lambda: private_rabbit.take(wiring.name))[0][0] == b"<a/>"
+    monkeypatch.setenv("SSL_CERT_FILE", str(own_broker.folder / "plain-authority.pem"))
+    assert wiring.until(lambda: "-addext keyUsage=critical,keyCertSign" in wiring.down()[0])
 
-    wiring.consumer(broker=wiring.url.replace("127.0.0.1", "localhost"))
+    monkeypatch.setenv("SSL_CERT_FILE", str(own_broker.authority))
+    received = wiring.consumer()
+    assert wiring.contents(wiring.until(lambda: received)) == [b"<a/>"]
+
+    wiring.consumer("Other", broker=wiring.url.replace("127.0.0.1", "localhost"))
     assert "Hostname mismatch" in wiring.until(wiring.down)[0]
+
+
+def test_a_frozen_broker_shows_as_down_at_both_ends(live_node, wire, own_broker, monkeypatch):
+    monkeypatch.setattr("sidings_components.queue.stomp_connection._HEARTBEATS", (30_000, 500))
+    monkeypatch.setattr("sidings_components.queue.amqp_connection._HEARTBEAT_SECONDS", 1)
+    wiring = wire(live_node, own_broker.url, own_broker.name)
+    wiring.provider(common="<s:timeout>2000</s:timeout>")
+    received = wiring.consumer()
+    live_node.send("Out", "<a/>")
+    wait_until(lambda: received)
+    with own_broker.frozen():
+        live_node.send("Out", "<b/>")
+        wait_until(lambda: len(wiring.down()) == 2)
+    wait_until(lambda: len(received) == 2 and not wiring.down())
+
+
+@ON_RABBITMQ
+@pytest.mark.parametrize("maker", ["provider", "consumer"])
+def test_a_quorum_queue_that_was_just_made_keeps_what_it_confirmed(node, wire, private_rabbit, maker):
+    private_rabbit.control("add_vhost", maker, "--default-queue-type", "quorum")
+    private_rabbit.control("set_permissions", "-p", maker, "guest", ".*", ".*", ".*")
+    host = Rabbit(private_rabbit.url.replace("%2F", maker))
+    wiring = wire(node, host.url, host.name)
+    wiring.provider()
+    if maker == "consumer":
+        wiring.consumer()
+        node.drain()
+        node.ask("move", name="In", action="stop")
+    node.send("Out", "<a/>")
+    wiring.until(lambda: not node.ask("status")["waiting"])
+    private_rabbit.kill()
+    private_rabbit.start()
+    wait_until(lambda: host.count(wiring.name) == 1, 20)
+
+
+@ON_RABBITMQ
+def test_the_right_to_read_a_queue_is_enough(node, wire, private_rabbit, monkeypatch):
+    private_rabbit.put(name := private_rabbit.queue(), b"<a/>")
+    private_rabbit.control("add_user", "reader", "secret")
+    private_rabbit.control("set_permissions", "reader", "^$", "^$", ".*")
+    # So this broker checks the right to configure, as 4.2.6 and 4.3.0 do for a passive declare.
+    declare = pika.channel.Channel.queue_declare
+    monkeypatch.setattr(
+        pika.channel.Channel, "queue_declare", lambda *given, passive, **more: declare(*given, durable=True, **more)
+    )
+    wiring = wire(node, private_rabbit.url.replace("guest:guest", "reader:secret"), lambda: name)
+    received = wiring.consumer()
+    assert wiring.contents(wiring.until(lambda: received)) == [b"<a/>"]
 
 
 @ON_RABBITMQ

@@ -1,25 +1,17 @@
 """ActiveMQ, with a Java program or plain STOMP frames at the other end."""
 
-import socket
+import random
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from brokers import Proxy
+from brokers import Proxy, send_frame
 from servers import wait_until
 from sidings.api import BYTES, Message
 
 pytestmark = pytest.mark.xdist_group("activemq")
-
-
-def send_frame(activemq, queue, body, **headers):
-    lines = "".join(f"{name.replace('_', '-')}:{value}\n" for name, value in headers.items())
-    with socket.create_connection(("127.0.0.1", activemq.port), 30) as connection:
-        connection.sendall(f"CONNECT\n\n\0SEND\ndestination:{queue}\nreceipt:1\n{lines}\n{body}\0".encode())
-        answer = b""
-        while b"RECEIPT" not in answer:
-            answer += connection.recv(1000) or pytest.fail(answer.decode())
 
 
 def test_a_selector_reads_another_programs_text_as_the_number_that_it_asks_for(jms, activemq):
@@ -80,3 +72,38 @@ def test_a_line_that_falls_silent_is_noticed_and_replaced(node, wire, activemq, 
         line.restore()
         send_frame(activemq, f"/queue/{wiring.name}", "<a/>")
         assert wiring.contents(wiring.until(lambda: received)) == [b"<a/>"]
+
+
+def test_frames_say_whether_they_mean_a_queue_or_a_topic_as_artemis_needs(node, wire, activemq):
+    def typed(command):
+        frames = [each for each in b"".join(seen).decode().split("\0") if each.lstrip().startswith(command)]
+        return sorted(re.findall(r"\n(?:destination|subscription)-type:(\w+)", "".join(frames)))
+
+    seen = []
+    with Proxy(activemq.url) as line:
+        line.rewrite = lambda data: seen.append(data) or data
+        wiring = wire(node, line.url, activemq.name)
+        wiring.provider()
+        wiring.provider("News", name=f"/topic/{wiring.name}")
+        received = wiring.consumer()
+        node.drain()
+        node.send("Out", Message(b"<a/>", properties={"destination-type": "mine"}))
+        assert wiring.until(lambda: received)[0].message.properties["destination-type"] == "mine"
+        node.send("News", "<b/>")
+        node.drain()
+        assert (typed("SEND"), typed("SUBSCRIBE")) == (["ANYCAST", "MULTICAST"], ["ANYCAST"])
+
+
+def test_tls_carries_large_messages_both_ways_and_a_broker_that_goes_is_noticed(live_node, wire, activemq, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(activemq.authority))
+    contents = [random.Random(size).randbytes(size) for size in (5 * 2**20, *range(1, 40_000, 1000))]
+    with Proxy(activemq.tls_url) as line:
+        wiring = wire(live_node, line.url, activemq.name)
+        wiring.provider()
+        received = wiring.consumer(batch_size=3)
+        for content in contents:
+            live_node.send("Out", Message(content, BYTES))
+        wait_until(lambda: len(received) == len(contents))
+        assert sorted(wiring.contents(received)) == sorted(contents)
+        line.down()
+        wait_until(wiring.down, 10)
