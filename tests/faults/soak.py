@@ -62,7 +62,6 @@ class Soak:
         """A fifth of the kills fall in outages."""
         outages = [self._without_broker, self._without_database, *[self._with_full_disk] * self.can_fill_disk]
         outages *= max(kills // 250, 1)
-        self._make_the_links_queues()
         for number, outage in enumerate(outages, 1):
             self._kill_until((number - 0.2) * kills / len(outages))
             outage(lambda number=number: self._kill_until(number * kills / len(outages)))
@@ -107,15 +106,6 @@ class Soak:
         if not self.can_fill_disk:
             print("The full disk was left out: it needs the right to mount a tmpfs.")
         print("\n".join(self.faults) or "No fault.")
-
-    def _make_the_links_queues(self):
-        """Central has declared them all once it has taken a file over the link."""
-        self._restart()
-        self.workloads[-1].feed()
-        self._settle()
-        self.broker.save_new_queues()
-        for node in self.stores:
-            node.kill()
 
     def _kill_until(self, total):
         """Each life ends at a crash point or at a random moment of its work, whichever comes first."""

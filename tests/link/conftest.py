@@ -5,7 +5,7 @@ import pytest
 from brokers import Proxy
 from link.virtual_hosts import virtual_host
 from sidings.bus import lane, sources
-from sidings.bus.link import names, reporter
+from sidings.bus.link import names, new_queues, reporter
 from sidings.bus.link.line import Channel
 from sidings.testing import Harness
 
@@ -37,6 +37,7 @@ def proxy(broker):
 @pytest.fixture
 def hurried(monkeypatch):
     monkeypatch.setattr(reporter, "LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(new_queues, "SETTLE_SECONDS", 0)
     for module in (lane, sources):
         monkeypatch.setattr(module, "outage_delay", lambda _: 0.1)
 

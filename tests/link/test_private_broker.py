@@ -1,20 +1,20 @@
-"""TLS, a site's own user, and a broker that is killed."""
+"""TLS, a site's own user, and a broker that is killed or frozen."""
 
 import os
 import shlex
 import shutil
-import subprocess
 import tomllib
 
 import pika
 import pytest
 
-from brokers import PrivateRabbit, Rabbit
+from brokers import PrivateRabbit, Rabbit, verify_strictly
 from link.linked import LOAD, MIB, content_of, drop, forge, offer, status, wait_until_sent
 from servers import free_port, unavailable, wait_until
-from sidings.bus.link import names, transfers
+from sidings.bus.link import line, names, new_queues, transfers
 
 pytestmark = pytest.mark.xdist_group("link")
+SETTLE_SECONDS = new_queues.SETTLE_SECONDS
 
 
 class SecureRabbit(PrivateRabbit):
@@ -23,17 +23,12 @@ class SecureRabbit(PrivateRabbit):
     def __init__(self, folder):
         super().__init__(folder)
         self.tls_port = free_port()
-        for name in ("broker", "client"):
-            command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-            command += f" -subj /CN={name} -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.pem"
-            command += " -CA broker.pem -CAkey broker.key" if name == "client" else ""
-            subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+        self.tls_url = f"amqps://guest:guest@127.0.0.1:{self.tls_port}"
+        self.tls_url += f"?certfile={folder}/certificate.pem&keyfile={folder}/key.pem"
         with (folder / "rabbitmq.conf").open("a") as file:
             file.write(
                 f"listeners.ssl.default = 127.0.0.1:{self.tls_port}\n"
-                f"ssl_options.cacertfile = {folder}/broker.pem\n"
-                f"ssl_options.certfile = {folder}/broker.pem\n"
-                f"ssl_options.keyfile = {folder}/broker.key\n"
+                f"ssl_options.cacertfile = {self.authority}\n"
                 "ssl_options.verify = verify_peer\n"
                 "ssl_options.fail_if_no_peer_cert = true\n"
             )
@@ -51,10 +46,10 @@ def _kept_host(tmp_path_factory):
         server.close()
 
 
-def test_tls_checks_the_brokers_certificate_and_name(start, broker):
-    url = f"amqps://guest:guest@127.0.0.1:{broker.tls_port}?certfile={broker.folder}/client.pem"
-    url += f"&keyfile={broker.folder}/client.key"
-    trusting = f"{url}&cacertfile={broker.folder}/broker.pem"
+def test_tls_checks_the_brokers_certificate_and_name(start, broker, monkeypatch):
+    verify_strictly(monkeypatch)
+    url = broker.tls_url
+    trusting = f"{url}&cacertfile={broker.authority}"
     received = offer(start("central", link=trusting))
     drop(start("lyon", link=trusting), content=bytes(3 * MIB))
     assert content_of(wait_until(lambda: received)[0]) == bytes(3 * MIB)
@@ -62,6 +57,7 @@ def test_tls_checks_the_brokers_certificate_and_name(start, broker):
     for name, link, cause in [
         ("nice", url, "certificate verify failed"),
         ("metz", f"{trusting}&server_name_indication=other.invalid", "mismatch"),
+        ("caen", f"{url}&cacertfile={broker.folder}/plain-authority.pem", "-addext keyUsage=critical,keyCertSign"),
     ]:
         shop = start(name, link=link)
         assert cause in wait_until(lambda shop=shop: status(shop)["link"]["down"])
@@ -71,7 +67,7 @@ def test_a_sites_own_user_can_send_and_call_but_not_read_or_pose(start, broker, 
     central = start("central")
     received = offer(central, handle=lambda exchange, step: step.reply(exchange.message))
     printed = site.run("site", "add", "Le Mans", "--broker", broker.url).stdout
-    for command in [line.removeprefix("#") for line in printed.splitlines() if "rabbitmqctl" in line]:
+    for command in [each.removeprefix("#") for each in printed.splitlines() if "rabbitmqctl" in each]:
         program, *arguments = shlex.split(command)
         assert program == "rabbitmqctl"
         broker.control(*arguments)
@@ -118,7 +114,26 @@ def test_a_broker_that_is_short_of_room_is_shown_and_waited_for(start, broker):
     wait_until(lambda: received)
 
 
+def test_the_first_file_to_a_new_queue_survives_a_kill_of_the_broker(start, broker, monkeypatch):
+    def publish_and_kill(*arguments):
+        publish(*arguments)
+        broker.kill()
+
+    publish = transfers.publish
+    monkeypatch.setattr(new_queues, "SETTLE_SECONDS", SETTLE_SECONDS)
+    with monkeypatch.context() as until_the_kill:
+        until_the_kill.setattr(transfers, "publish", publish_and_kill)
+        # So the broker alone has the file when it dies.
+        until_the_kill.setattr(line.Channel, "consume", lambda *_: None)
+        drop(shop := start("lyon"))
+        received = offer(start("central"))
+        wait_until_sent(shop)
+    broker.start()
+    assert content_of(wait_until(lambda: received, 20)[0]) == b"rows"
+
+
 def test_a_file_survives_a_kill_of_the_broker_in_its_middle(start, broker, monkeypatch):
+    monkeypatch.setattr(new_queues, "SETTLE_SECONDS", SETTLE_SECONDS)
     publish, content = transfers.publish, os.urandom(14 * MIB)
 
     def kill_once(channel, route, messages):
@@ -132,7 +147,6 @@ def test_a_file_survives_a_kill_of_the_broker_in_its_middle(start, broker, monke
     received = offer(central)
     # So the broker alone has the first parts when it dies.
     central.close()
-    broker.save_new_queues()
     drop(shop, content=content)
     wait_until(lambda: broker._process is None and status(shop)["link"]["down"])
     central = start("central")
@@ -140,3 +154,35 @@ def test_a_file_survives_a_kill_of_the_broker_in_its_middle(start, broker, monke
 
     assert content_of(wait_until(lambda: received)[0]) == content
     wait_until(lambda: not any(status(each)["link"]["down"] for each in (shop, central)))
+
+
+def test_a_queue_that_the_broker_broke_as_it_was_made_is_made_again(start, broker, monkeypatch):
+    def kill_once(channel, queue):
+        waiting = declare(channel, queue)
+        if queue == names.queue_for(LOAD):
+            monkeypatch.setattr(line.Channel, "declare", declare)
+            broker.kill()
+        return waiting
+
+    declare = line.Channel.declare
+    monkeypatch.setattr(line.Channel, "declare", kill_once)
+    monkeypatch.setattr(new_queues, "_ANSWER_SECONDS", 1)
+    received = offer(start("central"))
+    wait_until(lambda: broker._process is None)
+    drop(start("lyon"))
+    broker.start()
+    assert content_of(wait_until(lambda: received)[0]) == b"rows"
+
+
+def test_a_frozen_broker_shows_as_down_at_both_ends(start, broker, monkeypatch):
+    monkeypatch.setattr(line, "_CONFIRM_SECONDS", 1)
+    monkeypatch.setattr(line, "_ANSWER_SECONDS", 2)
+    # The shop has only its deadlines to go by, and central, which sends nothing, only the heartbeats.
+    central, shop = start("central", link=f"{broker.url}?heartbeat=1"), start("lyon")
+    received = offer(central)
+    drop(shop)
+    wait_until(lambda: received)
+    with broker.frozen():
+        drop(shop, "late.csv")
+        wait_until(lambda: all(status(each)["link"]["down"] for each in (shop, central)))
+    wait_until(lambda: len(received) == 2 and not any(status(each)["link"]["down"] for each in (shop, central)))

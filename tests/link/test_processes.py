@@ -2,7 +2,8 @@
 
 import os
 import random
-from contextlib import ExitStack
+import socket
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -104,3 +105,19 @@ def test_a_command_calls_another_site_with_no_node_running(start, broker, site):
     offer(start("central"), handle=lambda exchange, step: step.reply(exchange.message))
     site.environment |= {"SIDINGS_NODE": "lyon", "SIDINGS_LINK": broker.url}
     assert site.run("send", LOAD.service, "--mep", "InOut", input="<a/>").stdout == "<a/>"
+
+
+def test_a_broker_that_is_away_is_tried_at_a_pace_and_the_node_still_stops(site, sqlite):
+    """Tries with no pause start threads so fast that one of them takes the signal from the main thread."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        link = f"amqp://127.0.0.1:{listener.getsockname()[1]}"
+        site.environment |= {"SIDINGS_NODE": "hq", "SIDINGS_LINK": link, "DatabaseUrl": sqlite.url}
+        running = site.start(EXAMPLES / "central")
+        tries = 0
+        listener.settimeout(0.2)
+        with suppress(TimeoutError):
+            while tries < 20:
+                listener.accept()[0].close()
+                tries += 1
+        assert 0 < tries < 20
+        assert running.stop() == 0

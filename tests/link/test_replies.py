@@ -3,7 +3,7 @@
 import pytest
 
 from link.linked import LOAD, MIB, OFFERED, asker, offer, wait_until_sent
-from scripted import provides
+from scripted import output, provides, source
 from servers import wait_until
 from sidings.api import Fault, Message, NoProvider, Offer, Outage, OutcomeUnknown, Output, Pattern, Rejected
 from sidings.bus import intake
@@ -100,3 +100,33 @@ def test_a_reply_reaches_whichever_node_of_a_store_called(start, postgresql):
     assert [node.call(LOAD.service, "a").content for node in nodes * 2] == [b"A"] * 4
     for node in nodes:
         node.close()
+
+
+def test_a_call_that_is_made_again_gets_its_first_outcome_from_the_other_site(start):
+    def count(exchange, step):
+        step.state.put(("n",), n := (step.state.get(("n",), int) or 0) + 1)
+        step.reply(Message(b"%d" % n))
+
+    def fail_once(exchange, step):
+        replies.append(step.call("out", exchange.message).result().content)
+        if len(replies) == 1:
+            raise KeyError("after the call")
+
+    replies = []
+    offer(start("central"), handle=count, stateful=True)
+    shop = start("lyon")
+    shop.deploy_services(provides("Ask", fail_once) + output("Load"))
+    shop.send("Ask", "a")
+    wait_until(lambda: len(replies) == 2, 20)
+    assert replies == [b"1", b"1"]
+
+
+def test_a_sources_key_holds_across_the_link_and_for_its_own_site_alone(start):
+    def caller(name):
+        built = []
+        start(name).deploy_services(source("Load", built=built.append))
+        return lambda key: built[-1].context.call(Message(b"a"), key=key, timeout=10).result().content
+
+    received = offer(start("central"), handle=lambda exchange, step: step.reply(Message(b"%d" % len(received))))
+    lyon, nice = caller("lyon"), caller("nice")
+    assert [lyon("k"), lyon("k"), lyon("other"), nice("k")] == [b"0", b"0", b"1", b"2"]

@@ -69,6 +69,28 @@ def test_two_nodes_with_one_name_are_reported_and_a_restart_is_not(start, monkey
     assert problem.startswith("Two nodes are named lyon")
 
 
+def test_a_copy_that_runs_in_turn_with_its_original_is_reported_and_a_restored_one_is_not(start, tmp_path):
+    def run_once(home):
+        with start("lyon", home, live=False) as shop:
+            heard = sites(central).get("lyon")
+            central.clock.jump(1)
+            shop.node.do_chores()
+            wait_until(lambda: sites(central).get("lyon") != heard)
+
+    central = start("central", live=False)
+    offer(central)
+    run_once("first")
+    for copy in ("restored", "again"):
+        shutil.copytree(tmp_path / "first", tmp_path / copy)
+    for home in ("first", "first", "restored", "restored", "again", "again"):
+        run_once(home)
+    assert not status(central)["link"]["problems"]
+
+    run_once("restored")
+    [problem] = status(central)["link"]["problems"]
+    assert problem.startswith("Two nodes are named lyon")
+
+
 def test_a_file_counts_for_the_day_on_which_the_shop_took_it(start, proxy):
     proxy.down()
     shop, central = start("lyon", live=False, link=proxy.url), start("central", live=False)

@@ -18,7 +18,7 @@ def noise(size):
 
 def link_rows(node):
     rows = node.node.store.database.read("SELECT key FROM sidings_state WHERE owner = ?", names.LINK.key)
-    return [key for (key,) in rows if not key.startswith(b"\x02site")]
+    return [key for (key,) in rows if not key.startswith((b"\x02site", b"\x02reported"))]
 
 
 def test_a_file_waits_at_the_shop_until_a_provider_starts(start):

@@ -14,6 +14,7 @@ from sidings.bus.binding import Binding
 from sidings.bus.journal import fit_to_show
 from sidings.bus.link import names
 from sidings.bus.link.broker import Broker
+from sidings.bus.link.new_queues import NewQueues
 from sidings.bus.link.parts import Parts
 from sidings.bus.link.publisher import Publisher
 from sidings.bus.link.receiver import Intake, Receiver
@@ -56,9 +57,9 @@ class _Link:
         self._node, self._broker, bus = node, broker, node.bus
         self._run, self._version = new_id(), version("sidings")
         self._publisher, self._tickets = Publisher(broker, node.name), Tickets(bus)
-        self._sites, self._parts = Sites(bus), Parts(bus)
+        self._sites, self._parts, self._new_queues = Sites(bus), Parts(bus), NewQueues(bus)
         self._returns = Returns(bus, self._publisher, self._tickets)
-        self._reporter = Reporter(self._publisher, node.store.id, self._own_report)
+        self._reporter = Reporter(bus, node.home_id, self._publisher, self._own_report)
         self._replies_queue = names.replies_queue(broker.user, node.store.id)
         self._replies_declared_on: object = None
         self._offers: list[Intake] = []
@@ -92,6 +93,8 @@ class _Link:
     def _close(self) -> None:
         self._closed = True
         self._reporter.stop()
+        for receiver in self._receivers:
+            receiver.stop_connecting()
         for source in self._sources:
             source.stop(_STOP_SECONDS)
         self._publisher.close()
@@ -115,7 +118,7 @@ class _Link:
             raise Outage(self._node.bus.intake_closed)
         with self._publisher.channel() as channel:
             if self._replies_declared_on is not channel.line:
-                channel.declare(self._replies_queue)
+                self._new_queues.declare(channel.line, [self._replies_queue])
                 self._replies_declared_on = channel.line
                 self._replies.wake()
 
@@ -124,7 +127,7 @@ class _Link:
     def _source(self, name: str, wanted: Callable[[], list[Intake]], *, on_demand: bool) -> Source:
         # The broker gives a frozen node's queues to another only once it has missed its heartbeats.
         heartbeat = _SHARED_HEARTBEAT_SECONDS if self._node.store.database.shared else self._broker.heartbeat
-        receiver = Receiver(self._broker, f"sidings {self._node.name} ({name})", heartbeat, wanted)
+        receiver = Receiver(self._broker, f"sidings {self._node.name} ({name})", heartbeat, wanted, self._new_queues)
         binding = Binding(receiver, Address(names.LINK.service, name), name)
         source = Source(self._node.bus, binding, receiver, on_demand=on_demand)
         receiver.wake = source.wake

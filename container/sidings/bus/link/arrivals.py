@@ -14,6 +14,7 @@ from sidings.bus.binding import SUBJECT
 from sidings.bus.bus import Bus
 from sidings.bus.calls import from_answer
 from sidings.bus.journal import REASON_LIMIT, SUMMARY_LIMIT, fit_to_show, journal_entry
+from sidings.bus.link.flows import may_keep_flow
 from sidings.bus.link.joined import Piece
 from sidings.bus.link.names import check_sender, replies_queue
 from sidings.bus.link.parts import Parts, repeat_key
@@ -70,13 +71,14 @@ class Arrivals:
                 f"Part {heading.part + 1:,} of {heading.parts:,}, with {len(body):,} bytes, cannot be right."
             )
         if heading.parts == 1:
-            changes.append(self._whole(delivery, heading, [(len(body), lambda: io.BytesIO(body))]))
+            changes.append(self._whole(delivery, heading, [(len(body), lambda: io.BytesIO(body))], changes))
         elif not parts.is_accepted(heading.site, heading.key):
             changes.append(parts.keep(heading, body))
             if heading.part == heading.parts - 1 or parts.has_last(heading):
                 self._commit(changes)
                 if pieces := parts.all_of(heading):
-                    whole, released = self._whole(delivery, heading, pieces), parts.release(heading.site, heading.key)
+                    whole = self._whole(delivery, heading, pieces, changes)
+                    released = parts.release(heading.site, heading.key)
                     changes.append(replace(whole, owner=released.owner, state=released.state))
                     self._commit(changes)
 
@@ -84,19 +86,27 @@ class Arrivals:
         self._bus.commit(changes)
         changes.clear()
 
-    def _whole(self, delivery: Delivery, heading: PartHeading, pieces: Sequence[Piece]) -> Change:
+    def _whole(self, delivery: Delivery, heading: PartHeading, pieces: Sequence[Piece], before: list[Change]) -> Change:
         if delivery.target is None:
             change = self._reply(delivery, heading, *self._parts.join(heading, pieces, Reply))
         else:
-            change = self._request(delivery, delivery.target, heading, *self._parts.join(heading, pieces, Request))
+            request, message = self._parts.join(heading, pieces, Request)
+            change = self._request(delivery, delivery.target, heading, request, message, before)
         change.key = repeat_key(heading.site, heading.key)
         return change
 
     def _request(
-        self, delivery: Delivery, target: Address, heading: PartHeading, request: Request, message: Message
+        self,
+        delivery: Delivery,
+        target: Address,
+        heading: PartHeading,
+        request: Request,
+        message: Message,
+        before: list[Change],
     ) -> Change:
         site, now = heading.site, self._bus.clock.time()
         way_back = WayBack(replies_queue(delivery.user, heading.store).name, request.ticket, bool(request.deadline))
+        key = derived_id("link call", site, request.call_key) if request.call_key and request.ticket else ""
         # Ids, origins and order keys are all put under the site's name, so that none can be another site's.
         exchange = Exchange(
             derived_id("link", site, request.id),
@@ -109,14 +119,20 @@ class Arrivals:
             site if request.origin in ("", site) else storable(f"{site}/{request.origin}"[:SUMMARY_LIMIT]),
             request.order_key and f"{site}/{request.order_key}",
             request.strict,
-            request.hops + 1,
+            # The outcome of a source's own call, which has made no hop, is kept even if it had no effect in the store.
+            0 if key and not request.hops else request.hops + 1,
             reply_to=ReplyTo(self._own, msgspec.to_builtins(way_back)) if request.ticket else None,
             deadline=request.deadline if request.ticket else None,
             site=self._bus.site,
+            key=key,
         )
         subject = storable(heading.subject)
         entry = journal_entry(now, exchange, PLACE, "accepted", f"{subject} {_sender(delivery, site)}".strip())
-        journal = [entry._replace(subject=subject, origin=exchange.origin) if subject else entry]
+        if subject:
+            entry = entry._replace(subject=subject, origin=exchange.origin)
+        if not may_keep_flow(self._bus, entry, before):
+            exchange = replace(exchange, flow=flow_for(Message())[0])
+        journal = [entry._replace(flow=exchange.flow)]
         if subject and request.taken_in:
             journal.append(journal_entry(min(request.taken_in, now), exchange, site, "taken in", subject))
         return Change(sends=[Outgoing.of(exchange)], journal=journal)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
+import ssl
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pika
@@ -13,10 +14,12 @@ import pika
 from sidings.api import NoProvider, Outage, Rejected, crash_point
 from sidings.bus.link.broker import Broker
 from sidings.bus.link.names import Queue, Route
+from sidings.exchange.tls import tls_failure
 
 _ANSWER_SECONDS = 20
-# Enough for a few parts on the slowest line. Heartbeats find a dead one much sooner.
-_CONFIRM_SECONDS = 600
+# A confirm may take this long, and as long again as the slowest line needs for all that is under way.
+_CONFIRM_SECONDS = 70
+_SLOWEST_BYTES_PER_SECOND = 8000
 _BLOCKED_SECONDS = 60
 _CLOSE_SECONDS = 2
 _NOT_FOUND = 404
@@ -34,6 +37,7 @@ class Line:
         self.blocked: str | None = None
         """Why the broker has stopped reading from it."""
         self.changed = threading.Condition()
+        self._unconfirmed_bytes = 0
         self._name, self._heartbeat, self._on_loss = name, heartbeat, on_loss
         self._raw: Any = None
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
@@ -65,15 +69,33 @@ class Line:
                 action()
 
         with self.changed:
-            if not self.lost:
+            if self._raw and not self.lost:
                 self._raw.ioloop.add_callback_threadsafe(run)
 
     def wait_for(self, condition: Callable[[], object], seconds: float) -> None:
+        if not self.comes_true(condition, seconds):
+            self.lose(f"it did not answer within {seconds:.0f} s")
+            raise Outage(self.lost)
+
+    def comes_true(self, condition: Callable[[], object], seconds: float) -> bool:
+        """Raises `Outage` if the line is lost first."""
         with self.changed:
             self.changed.wait_for(lambda: self.lost or condition(), seconds)
-        if not condition():
-            self.lose(f"it did not answer within {seconds} s")
+        if not (holds := bool(condition())) and self.lost:
             raise Outage(self.lost)
+        return holds
+
+    @contextmanager
+    def carrying(self, size: int) -> Iterator[float]:
+        """Gives the seconds that the confirm of this many bytes may take, behind those that went before."""
+        with self.changed:
+            self._unconfirmed_bytes += size
+            seconds = _CONFIRM_SECONDS + self._unconfirmed_bytes / _SLOWEST_BYTES_PER_SECOND
+        try:
+            yield seconds
+        finally:
+            with self.changed:
+                self._unconfirmed_bytes -= size
 
     def notify(self) -> None:
         with self.changed:
@@ -145,16 +167,41 @@ class Channel:
         self._ask(start)
         self._ask(lambda done: self._raw.confirm_delivery(self._on_confirm, done))
 
+    def close(self) -> None:
+        self.line.soon(self._raw.close)
+
+    def finds(self, queue: Queue) -> bool:
+        """If not, the broker closes the channel."""
+        try:
+            self._ask(lambda done: self._raw.queue_declare(queue.name, passive=True, callback=done))
+        except Outage:
+            if getattr(self.closed, "reply_code", None) != _NOT_FOUND:
+                raise
+        return not self.closed
+
     def declare(self, queue: Queue) -> int:
         """Returns how many messages wait there for want of a consumer."""
-        raw, (exchange, key) = self._raw, queue.route
         found = self._ask(
-            lambda done: raw.queue_declare(queue.name, False, True, arguments=queue.arguments, callback=done)
+            lambda done: self._raw.queue_declare(queue.name, False, True, arguments=queue.arguments, callback=done)
         )
-        if exchange:
-            self._ask(lambda done: raw.exchange_declare(exchange, "direct", durable=True, callback=done))
-            self._ask(lambda done: raw.queue_bind(queue.name, exchange, key, callback=done))
         return 0 if found.method.consumer_count else int(found.method.message_count)
+
+    def bind(self, queue: Queue) -> None:
+        exchange, key = queue.route
+        if exchange:
+            self._ask(lambda done: self._raw.exchange_declare(exchange, "direct", durable=True, callback=done))
+            self._ask(lambda done: self._raw.queue_bind(queue.name, exchange, key, callback=done))
+
+    def delete(self, queue: Queue) -> None:
+        self._ask(lambda done: self._raw.queue_delete(queue.name, callback=done))
+
+    def can_consume(self, queue: Queue, seconds: float) -> bool:
+        """Whether the broker takes a consumer in that time. Close the channel afterwards."""
+        self._ask(lambda done: self._raw.basic_qos(0, 1, callback=done))
+        self.line.soon(lambda: self._raw.basic_consume(queue.name, lambda *_: None, callback=self._on_consuming))
+        if self.line.comes_true(lambda: self.is_consuming or self.closed, seconds) and not self.is_consuming:
+            raise self._outage()
+        return self.is_consuming
 
     def consume(
         self, queue: str, prefetch: int, deliver: Callable[[int, dict[str, Any], str, bytes, bool], None]
@@ -168,7 +215,7 @@ class Channel:
         def start() -> None:
             self._raw.add_on_close_callback(lambda _, reason: self.line.lose(_cause(reason)))
             self._raw.add_on_cancel_callback(lambda _: self.line.lose(f"it stopped delivering from {queue}"))
-            self._raw.basic_consume(queue, on_message, callback=lambda _: setattr(self, "is_consuming", True))
+            self._raw.basic_consume(queue, on_message, callback=self._on_consuming)
 
         self._ask(lambda done: self._raw.basic_qos(0, prefetch, callback=done))
         self.line.soon(start)
@@ -189,9 +236,10 @@ class Channel:
                 properties = pika.BasicProperties(headers=headers, delivery_mode=2, user_id=self.line.broker.user)
                 self._raw.basic_publish(*route, body, properties, mandatory=True)
 
-        with crash_point("the confirm of what the link sent"):
+        size = sum(len(body) for _, body in messages)
+        with crash_point("the confirm of what the link sent"), self.line.carrying(size) as seconds:
             self.line.soon(send)
-            self.line.wait_for(lambda: self.closed or not self._unconfirmed, _CONFIRM_SECONDS)
+            self.line.wait_for(lambda: self.closed or not self._unconfirmed, seconds)
         # The exchange is missing until the first provider has started.
         if self._returned or getattr(self.closed, "reply_code", None) == _NOT_FOUND:
             raise NoProvider(f"The broker at {self.line.broker} has no queue for it.")
@@ -223,6 +271,10 @@ class Channel:
         self._unconfirmed = {each for each in self._unconfirmed if (each > last if method.multiple else each != last)}
         self.line.notify()
 
+    def _on_consuming(self, _: Any) -> None:
+        self.is_consuming = True
+        self.line.notify()
+
     def _on_close(self, _: Any, reason: Exception) -> None:
         self.closed = reason
         self.line.notify()
@@ -233,5 +285,11 @@ def _cause(error: Any) -> str:
     while True:
         inner = [*getattr(error, "exceptions", ()), getattr(error, "exception", None), *error.args[:1]]
         if not (found := [each for each in inner if isinstance(each, BaseException)]):
-            return str(getattr(error, "reply_text", "") or getattr(error, "strerror", "") or error) or repr(error)
+            return _explained(error)
         error = found[-1]
+
+
+def _explained(error: BaseException) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return tls_failure(error)
+    return str(getattr(error, "reply_text", "") or getattr(error, "strerror", "") or error) or repr(error)

@@ -11,6 +11,7 @@ from sidings.api import Address, Consumer, Outage, Poll, Settings, import_extra
 from sidings.bus.binding import NO_UNIT
 from sidings.bus.link.broker import Broker
 from sidings.bus.link.names import Queue
+from sidings.bus.link.new_queues import NewQueues
 from sidings.bus.link.wire import Delivery
 
 if TYPE_CHECKING:
@@ -32,10 +33,10 @@ class Intake(NamedTuple):
 class _Reading:
     """Each queue has a channel to itself, so that one which the broker cannot serve keeps no other back."""
 
-    def __init__(self, channel: Channel, intake: Intake, wake: Callable[[], None]) -> None:
+    def __init__(self, channel: Channel, intake: Intake, expected: int, wake: Callable[[], None]) -> None:
         self.channel, self.intake, self._wake = channel, intake, wake
         self._delivered: deque[tuple[int, Delivery]] = deque()
-        self._expected = channel.declare(intake.queue)
+        self._expected = expected
         self._since = time.monotonic()
         channel.consume(intake.queue.name, intake.prefetch, self._deliver)
 
@@ -59,8 +60,14 @@ class _Reading:
 
 
 class Receiver(Consumer[Settings]):
-    def __init__(self, broker: Broker, name: str, heartbeat: int, wanted: Callable[[], list[Intake]]) -> None:
+    # One poll joins the parts of a file, however large. Its waits for the broker have their own deadlines.
+    stuck_after = 3600.0
+
+    def __init__(
+        self, broker: Broker, name: str, heartbeat: int, wanted: Callable[[], list[Intake]], new_queues: NewQueues
+    ) -> None:
         super().__init__(*NO_UNIT)
+        self._new_queues = new_queues
         self.wake: Callable[[], None] = lambda: None
         self._broker, self._name, self._heartbeat, self._wanted = broker, name, heartbeat, wanted
         self._line: Line | None = None
@@ -89,6 +96,11 @@ class Receiver(Consumer[Settings]):
         if line := self._line:
             line.lose(reason)
 
+    def stop_connecting(self) -> None:
+        """From any thread: ends a wait for a broker that does not answer."""
+        if not self._readings:
+            self.give_way("the node is stopping")
+
     def stop(self) -> None:
         if self._line:
             self._line.close()
@@ -99,6 +111,12 @@ class Receiver(Consumer[Settings]):
             import_extra("pika", "amqp")
             from sidings.bus.link.line import Line
 
-            self._line = line = Line(self._broker, self._name, self._heartbeat, self.wake)
+            self._line = line = Line(self._broker, self._name, self._heartbeat, self._on_loss)
             line.open()
-            self._readings = [_Reading(line.channel(), each, self.wake) for each in intakes]
+            waiting = self._new_queues.declare(line, [each.queue for each in intakes])
+            self._readings = [_Reading(line.channel(), *each, self.wake) for each in zip(intakes, waiting, strict=True)]
+
+    def _on_loss(self) -> None:
+        # Not for a try that failed, or the next would come at once.
+        if self._readings:
+            self.wake()

@@ -7,10 +7,13 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import msgspec
 
 from sidings.api import NoProvider, Outage
+from sidings.bus.bus import Bus
+from sidings.bus.link.memory import Memory
 from sidings.bus.link.names import REPORTS
 from sidings.bus.link.publisher import Publisher, publish
 from sidings.bus.link.sites import REPORT_SECONDS
@@ -24,8 +27,10 @@ log = logging.getLogger(__name__)
 class Reporter:
     """It is no source, since it must go on while the intake is closed: a full disk is worth reporting."""
 
-    def __init__(self, publisher: Publisher, store: str, look: Callable[[], Report]) -> None:
-        self._publisher, self._store, self._look = publisher, store, look
+    def __init__(self, bus: Bus, home: str, publisher: Publisher, look: Callable[[], Report]) -> None:
+        self._bus, self._publisher, self._look = bus, publisher, look
+        self._last_run_key = ("reported", home)
+        self._previous_run = self._noted_run = Memory(bus).get(self._last_run_key, str)
         self._sent: Report | None = None
         self._due = 0.0
         self._stopping = threading.Event()
@@ -41,16 +46,27 @@ class Reporter:
         try:
             # Asked for each time, so that a line that was lost is noticed and mended.
             with self._publisher.channel() as channel:
-                report = self._look()
+                report = msgspec.structs.replace(self._look(), previous_run=self._previous_run)
                 if report != self._sent or time.monotonic() >= self._due:
                     body = msgspec.msgpack.encode(report)
-                    publish(channel, REPORTS, [(Heading(self._publisher.site, self._store, digest(body)), body)])
+                    heading = Heading(self._publisher.site, self._bus.store.id, digest(body))
+                    publish(channel, REPORTS, [(heading, body)])
                     self._sent, self._due = report, time.monotonic() + REPORT_SECONDS
+                    self._note(report.run)
             self.down = None
         except NoProvider:
             self.down = None  # No site collects reports yet.
         except Outage as error:
             self.down, self._sent = str(error), None
+
+    def _note(self, run: str) -> None:
+        if run != self._noted_run:
+            memory = Memory(self._bus)
+            memory.put(self._last_run_key, run)
+            # A full disk must not show the link as down. The next report tries again.
+            with suppress(Outage):
+                memory.commit()
+                self._noted_run = run
 
     def _run(self) -> None:
         while not self._stopping.is_set():

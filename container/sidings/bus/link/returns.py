@@ -9,12 +9,14 @@ from sidings.bus.link.arrivals import PLACE, Arrivals, WayBack
 from sidings.bus.link.names import LINK, Route
 from sidings.bus.link.publisher import Publisher
 from sidings.bus.link.tickets import Tickets
-from sidings.bus.link.transfers import Transfer
+from sidings.bus.link.transfers import STUCK_SECONDS, Transfer
 from sidings.bus.link.wire import Reply
 
 
 class Returns(Provider[Settings]):
     """Takes answers back to the sites that asked, and reads a held delivery again when it is retried."""
+
+    stuck_after = STUCK_SECONDS
 
     def __init__(self, bus: Bus, publisher: Publisher, tickets: Tickets) -> None:
         super().__init__(*NO_UNIT)
@@ -31,7 +33,7 @@ class Returns(Provider[Settings]):
         transfer = Transfer(self._bus, self._publisher.site, key, reply, message.attachments)
         try:
             with self._publisher.channel() as channel:
-                transfer.send(channel, Route("", way.queue))
+                transfer.send(channel, Route("", way.queue), step.progress)
             step.note("replied over the link")
         except NoProvider:
             gone = f"The queue {way.queue}, where the site that asked awaits this reply, is gone."

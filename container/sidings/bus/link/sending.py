@@ -23,7 +23,7 @@ from sidings.bus.bus import Bus
 from sidings.bus.link.names import OWN_USER, queue_for
 from sidings.bus.link.publisher import Publisher
 from sidings.bus.link.tickets import Tickets
-from sidings.bus.link.transfers import Transfer
+from sidings.bus.link.transfers import STUCK_SECONDS, Transfer
 from sidings.bus.link.wire import FORMAT, Contents, Request
 from sidings.bus.step import RecordingStep
 from sidings.exchange.exchange import ReplyTo
@@ -36,6 +36,8 @@ _BEGINNING = (
 class Elsewhere(Provider[Settings]):
     """An exchange is done here once the broker has confirmed it. `await_replies` makes sure that a reply can come."""
 
+    stuck_after = STUCK_SECONDS
+
     def __init__(
         self, bus: Bus, address: Address, publisher: Publisher, tickets: Tickets, await_replies: Callable[[], None]
     ) -> None:
@@ -45,7 +47,9 @@ class Elsewhere(Provider[Settings]):
         self._route = queue_for(address).route
 
     def handle(self, exchange: Exchange, step: Step) -> None:
-        if call := cast(RecordingStep, step).pending:
+        if call := (recording := cast(RecordingStep, step)).pending:
+            # The provider's site keeps a call's key and outcome. A key kept here would leave a repeat with no answer.
+            recording.is_repeat = True
             back = ReplyTo(self._bus.answers.own_address, None)
             exchange = replace(exchange, reply_to=back, deadline=self._bus.clock.time() + call.seconds_left)
         ticket = ""
@@ -56,7 +60,7 @@ class Elsewhere(Provider[Settings]):
         transfer = self._transfer(exchange, ticket)
         with self._publisher.channel() as channel:
             try:
-                transfer.send(channel, self._route)
+                transfer.send(channel, self._route, step.progress)
             except NoProvider:
                 raise NoProvider(
                     f"No site offers {self._address} on the link at {self._publisher.broker} yet (format {FORMAT})."
@@ -83,6 +87,7 @@ class Elsewhere(Provider[Settings]):
             taken_in,
             ticket,
             exchange.deadline,
+            exchange.key or None,
         )
         # A step that runs again repeats its calls with the same ids. Their tickets differ, so each gets its reply.
         key = derived_id(exchange.id, ticket)

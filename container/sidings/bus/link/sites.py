@@ -35,6 +35,8 @@ class Site(msgspec.Struct, frozen=True):
     """The homes and runs that reported under this name before. One that comes back was never replaced."""
     rival: str = ""
     rival_until: float = 0.0
+    abandoned: tuple[str, ...] = ()
+    """Runs that the next one to report did not go on from, as after a restore. If one is gone on from, it is a copy."""
 
     def is_silent(self, now: float) -> bool:
         return now > self.heard + _patience(self.report)
@@ -58,12 +60,17 @@ def _following(before: Site, site: Site, *, in_order: bool) -> Site:
     old, new = _marks(before.report), _marks(site.report)
     superseded = (*(each for each in before.superseded if each not in new), *sorted(old - new))[-_REMEMBERED_MARKS:]
     rival, until = before.rival, before.rival_until
-    if in_order and new.intersection(before.superseded):
+    run, previous = site.report.run, site.report.previous_run
+    abandoned = tuple(each for each in before.abandoned if each != run)
+    is_fork = previous is not None and before.report.run not in (run, previous)
+    if is_fork:
+        abandoned = (*abandoned, before.report.run)[-_REMEMBERED_MARKS:]
+    if in_order and (new.intersection(before.superseded) or (is_fork and previous in abandoned)):
         first, second = sorted([before.report.host, site.report.host])
         rival = f"both on {first}" if first == second else f"one on {first}, and one on {second}"
         until = site.heard + max(_patience(before.report), _patience(site.report))
     return msgspec.structs.replace(
-        site, first_heard=before.first_heard, superseded=superseded, rival=rival, rival_until=until
+        site, first_heard=before.first_heard, superseded=superseded, rival=rival, rival_until=until, abandoned=abandoned
     )
 
 

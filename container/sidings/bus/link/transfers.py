@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -20,6 +20,8 @@ from sidings.bus.link.wire import PART_SIZE, RESUME_SECONDS, PartHeading, Reply,
 if TYPE_CHECKING:
     from sidings.bus.link.line import Channel
 
+STUCK_SECONDS = 600.0
+"""A few parts may take this long on the slowest line."""
 _PARTS_AT_ONCE = 4
 
 
@@ -51,7 +53,7 @@ class Transfer:
             deadline=math.ceil(envelope.deadline or 0) if isinstance(envelope, Request) else 0,
         )
 
-    def send(self, channel: Channel, route: Route) -> None:
+    def send(self, channel: Channel, route: Route, on_progress: Callable[[], object] = lambda: None) -> None:
         broker, heading = channel.line.broker, self._heading
         memory, place = Memory(self._bus), ("sent", heading.key)
         attempt = digest(
@@ -68,6 +70,7 @@ class Transfer:
             numbers = range(done, min(done + (_PARTS_AT_ONCE if done else 1), self.parts))
             publish(channel, route, [self._part(number, stream.take(PART_SIZE)) for number in numbers])
             done = numbers.stop
+            on_progress()
             if resumable:
                 if done < self.parts:
                     memory.put(place, _Progress(attempt, done, now()))

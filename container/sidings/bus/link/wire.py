@@ -88,6 +88,8 @@ class Request(msgspec.Struct, frozen=True, omit_defaults=True):
     ticket: str = ""
     """Asks for a `Reply`, which must bring this back."""
     deadline: Time | None = None
+    call_key: Id | None = None
+    """A second call with this key from one site gets the first one's outcome."""
 
 
 class Reply(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -118,6 +120,8 @@ class Report(msgspec.Struct, frozen=True):
     """New at each start."""
     serving: bool
     """False for a node that runs now and then, from cron."""
+    previous_run: Id | None = None
+    """The last run of this home that reported. Copies of one disk each go on from their own."""
 
 
 class Delivery(msgspec.Struct, frozen=True):

@@ -72,7 +72,7 @@ def add(client: Client, name: str, broker: str, as_json: bool) -> None:
     With that user it can send, and can neither read nor pose as another site. Each run makes up a new password.
 
     \b
-      sidings site add lyon --broker amqps://broker.example.com/shops > sidings.toml
+      (umask 077; sidings site add lyon --broker amqps://broker.example.com/shops > lyon.toml)
     """
     made = client.ask("site_add", name=name, broker=broker or client.configuration.link)
     if as_json:
