@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from sidings.api import XML, Message, Rejected, suggestion
 from sidings_components.sql import parameters, syntax
+from sidings_components.sql.columns import Destinations
 from sidings_components.sql.dialects import changed_by, read_only
 from sidings_components.sql.results import Rows, as_json, as_xml, fetch, reply_to
 from sidings_components.sql.settings import Parameter, SqlSettings, Statement
@@ -35,6 +36,7 @@ class Prepared:
         # In a batch, PyMySQL fills no parameter after ON DUPLICATE KEY, and SQLite counts no rows after WITH.
         self._can_batch = "DUPLICATE" not in statement.sql.upper() and syntax.first_word(statement.sql) != "WITH"
         self.names = set(self._clause.compile().params)
+        self._destinations = Destinations(statement.sql, dialect)
 
         own, common = _by_name(statement.parameter), _by_name(shared)
         for name in sorted(self.names - {*own, *common}):
@@ -61,6 +63,7 @@ class Prepared:
 
     def run(self, connection: sa.Connection, bound: list[Values]) -> tuple[int, Rows | None]:
         """How many rows it wrote, and those that it returned."""
+        self._destinations.check(connection, bound)
         if not self.gives_rows:
             batches = [bound] if bound and self._can_batch else [[values] for values in bound]
             return sum(changed_by(connection, connection.execute(self._clause, each)) for each in batches), None
