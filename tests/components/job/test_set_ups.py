@@ -211,8 +211,7 @@ def test_a_mariadb_timestamp_is_the_same_moment_in_any_zone(own_mariadb, mariadb
     assert target.column("UNIX_TIMESTAMP(a)") == [1792888200, 1792891800]
 
 
-def test_an_ed25519_login_that_may_only_insert(own_mariadb, table_on):
-    table_on(own_mariadb).load("a\n1\n")
+def test_an_ed25519_login(own_mariadb, table_on):
     user, password = f"u{os.urandom(4).hex()}", os.urandom(8).hex()
     own_mariadb.run(f"CREATE USER {user}@localhost IDENTIFIED VIA ed25519 USING PASSWORD('{password}')")
     target = table_on(own_mariadb, url=own_mariadb.url.replace("root", f"{user}:{password}"))
