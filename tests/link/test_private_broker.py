@@ -11,6 +11,7 @@ import pytest
 from brokers import PrivateRabbit, Rabbit, verify_strictly
 from link.linked import LOAD, MIB, content_of, drop, forge, offer, status, wait_until_sent
 from servers import free_port, unavailable, wait_until
+from sidings.api import Address
 from sidings.bus.link import line, names, new_queues, transfers
 
 pytestmark = pytest.mark.xdist_group("link")
@@ -125,7 +126,8 @@ def test_the_first_file_to_a_new_queue_survives_a_kill_of_the_broker(start, brok
         until_the_kill.setattr(transfers, "publish", publish_and_kill)
         # So the broker alone has the file when it dies.
         until_the_kill.setattr(line.Channel, "consume", lambda *_: None)
-        drop(shop := start("lyon"))
+        # Its queue is the last to be made. Making another has the broker save those before.
+        drop(shop := start("lyon"), to=Address(interface=LOAD.service))
         received = offer(start("central"))
         wait_until_sent(shop)
     broker.start()
@@ -164,7 +166,8 @@ def test_a_queue_that_the_broker_broke_as_it_was_made_is_made_again(start, broke
             broker.kill()
         return waiting
 
-    declare = line.Channel.declare
+    declare, delete, deleted = line.Channel.declare, line.Channel.delete, []
+    monkeypatch.setattr(line.Channel, "delete", lambda channel, queue: deleted.append(queue) or delete(channel, queue))
     monkeypatch.setattr(line.Channel, "declare", kill_once)
     monkeypatch.setattr(new_queues, "_ANSWER_SECONDS", 1)
     received = offer(start("central"))
@@ -172,6 +175,7 @@ def test_a_queue_that_the_broker_broke_as_it_was_made_is_made_again(start, broke
     drop(start("lyon"))
     broker.start()
     assert content_of(wait_until(lambda: received)[0]) == b"rows"
+    assert deleted == [names.queue_for(LOAD)]
 
 
 def test_a_frozen_broker_shows_as_down_at_both_ends(start, broker, monkeypatch):
