@@ -75,6 +75,11 @@ class Aggregator(GroupingEngine[AggregateSettings, Aggregate]):
     def waiting(self, group: Aggregate) -> Waiting:
         return Waiting(f"{group.parts - group.messages:,} of {group.parts:,} replies", group.due)
 
+    def if_closed(self, group: Aggregate) -> str:
+        if group.caller:
+            return "Its caller gets a fault, with the replies that have come."
+        return self.would_leave_by("timeout")
+
     def close_now(self, group: Aggregate, step: Step) -> str:
         self._finish(group, step, cut_short="closed")
         return f"it left without {self.waiting(group).what}"

@@ -73,6 +73,10 @@ class Collector(GroupingEngine[CollectorSettings, Gathering]):
     def waiting(self, group: Gathering) -> Waiting:
         return group.waiting()
 
+    def if_closed(self, group: Gathering) -> str:
+        is_complete = all(slot.satisfied_by or slot.may_end_early for slot in group.slots.values())
+        return self.would_leave_by("out" if is_complete else "expire")
+
     def close_now(self, group: Gathering, step: Step) -> str:
         for slot in group.slots.values():
             if slot.may_end_early and not slot.satisfied_by:

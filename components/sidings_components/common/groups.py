@@ -75,8 +75,9 @@ class Register(Generic[GroupT]):
         totals = self._totals()
         return totals.opened - totals.closed
 
-    def oldest_first(self) -> Iterator[GroupT]:
-        return filter(None, (self.get(name) for _, name in self._state.scan(("age",), str)))
+    def oldest_first(self, after: int = 0) -> Iterator[GroupT]:
+        """Those whose serial is above `after`."""
+        return filter(None, (self.get(name) for _, name in self._state.scan(("age",), str, after=("age", after))))
 
     def _totals(self) -> _Totals:
         return self._state.get(("totals",), _Totals) or _Totals()
@@ -93,6 +94,15 @@ class GroupingEngine(Provider[SettingsT], Generic[SettingsT, GroupT]):
     def close_now(self, group: GroupT, step: Step) -> str:
         """For an operator. Returns what became of its messages."""
         raise NotImplementedError
+
+    def if_closed(self, group: GroupT) -> str:
+        """What `close_now` would do, as a sentence."""
+        return self.would_leave_by("expire") if group.messages else "Its next message begins a new group."
+
+    def would_leave_by(self, output: str) -> str:
+        if self.context.output(output):
+            return f"Any message that it holds leaves by the output {output}."
+        return f"Any message that it holds will be held, since the output {output} is not wired."
 
     def register(self, step: Step) -> Register[GroupT]:
         return Register(step.state, self.group_class)
@@ -116,24 +126,31 @@ class GroupingEngine(Provider[SettingsT], Generic[SettingsT, GroupT]):
             raise Rejected('"group" must be the name of a group, as text.')
         if limit is not None and (not isinstance(limit, int) or not 0 <= limit <= _MOST_LISTED):
             raise Rejected(f'"limit" must be a whole number from 0 to {_MOST_LISTED:,}.')
+        version, after = arguments.get("version"), arguments.get("after", 0)
+        if not (isinstance(after, int) and 0 <= after < 2**63):
+            raise Rejected('"after" must be the version of a group, as it was listed.')
         named = None if name is None else register.get(name)
         if operation == "close_group":
+            if named and version not in (None, named.serial):
+                return {"closed": False, "outcome": "that group has ended, and another of its name is open"}
             outcome = self.close_now(named, step) if named else "there is no such group"
             step.note(f"an operator closed {name}: {outcome}")
             return {"closed": named is not None, "outcome": outcome}
         if name is not None:
             return {"count": int(named is not None), "groups": [self._describe(named)] if named else []}
-        listed = islice(register.oldest_first(), _LISTED if limit is None else limit)
+        listed = islice(register.oldest_first(after), _LISTED if limit is None else limit)
         return {"count": register.count(), "groups": [self._describe(each) for each in listed]}
 
     def _describe(self, group: GroupT) -> dict[str, Any]:
         what, due = self.waiting(group)
         return {
             "group": group.name,
+            "version": group.serial,
             "opened": group.opened.isoformat(),
             "messages": group.messages,
             "waits_for": what,
             "due": due and due.isoformat(),
+            "if_closed": self.if_closed(group),
         }
 
 

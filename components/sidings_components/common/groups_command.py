@@ -29,7 +29,11 @@ def groups(context: click.Context, endpoint: str, limit: int, as_json: bool) -> 
     client: AdminClient = context.obj
     answers = client.ask("administer", operation="groups", endpoint=endpoint, arguments={"limit": limit})
     rows = [{"endpoint": each["endpoint"]} | group for each in answers for group in each["result"]["groups"]]
-    client.show(rows if as_json else list(map(_in_local_time, rows)), as_json=as_json, empty="No group is open.")
+    unseen = [] if endpoint else client.ask("groups_page", limit=0)["unseen"]
+    empty = "No group is open in what runs." if unseen else "No group is open."
+    client.show(rows if as_json else list(map(_for_table, rows)), as_json=as_json, empty=empty)
+    if unseen:
+        click.echo(f"The groups of {', '.join(unseen)} are not shown, since it does not run.", err=True)
     if more := sum(each["result"]["count"] for each in answers) - len(rows):
         click.echo(f"And {more:,} more. Raise --limit to see them.", err=True)
 
@@ -39,7 +43,7 @@ def groups(context: click.Context, endpoint: str, limit: int, as_json: bool) -> 
 @_endpoint
 @click.pass_context
 def close(context: click.Context, group: str, endpoint: str) -> None:
-    """Close a group now. What it holds leaves as it would at its deadline."""
+    """Close a group now, with what it holds. If the output for that is not wired, it is held."""
     client: AdminClient = context.obj
     endpoint = endpoint or (context.parent.params["endpoint"] if context.parent else "")
     answers = client.ask("administer", operation="groups", endpoint=endpoint, arguments={"group": group})
@@ -54,6 +58,7 @@ def close(context: click.Context, group: str, endpoint: str) -> None:
     raise Rejected(f"No group {group!r} is open. `sidings groups` lists those that are.")
 
 
-def _in_local_time(row: dict[str, Any]) -> dict[str, Any]:
+def _for_table(row: dict[str, Any]) -> dict[str, Any]:
     times = {name: datetime.fromisoformat(row[name]).astimezone() for name in ("opened", "due") if row[name]}
-    return row | {name: f"{time:%Y-%m-%d %H:%M:%S}" for name, time in times.items()}
+    shown = {name: value for name, value in row.items() if name not in ("version", "if_closed")}
+    return shown | {name: f"{time:%Y-%m-%d %H:%M:%S}" for name, time in times.items()}

@@ -185,7 +185,17 @@ def test_an_operator_closes_an_incomplete_collection_to_expire_and_a_batch_to_ou
         send(node, operation, key, key)
     assert administer(node, "groups", limit=1) == {
         "count": 2,
-        "groups": [{"group": "k", "opened": "2026-01-05T12:00:00+00:00", "messages": 1, "waits_for": "B", "due": None}],
+        "groups": [
+            {
+                "group": "k",
+                "version": 1,
+                "opened": "2026-01-05T12:00:00+00:00",
+                "messages": 1,
+                "waits_for": "B",
+                "due": None,
+                "if_closed": "Any message that it holds leaves by the output expire.",
+            }
+        ],
     }
     assert [administer(node, "close_group", group=name)["closed"] for name in "kjj"] == [True, True, False]
     node.clock.advance(7200)
