@@ -7,8 +7,6 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from scripted import provides
-from sidings.api import Rejected
 from sidings.web.site import serve_admin
 
 
@@ -91,19 +89,3 @@ def test_metrics_need_the_token(port):
 
 def test_the_command_needs_a_running_node(site):
     assert "Start one with: sidings run" in site.run("console", status=1).stderr
-
-
-def test_a_page_of_held_exchanges_is_newest_first_and_searches_whole_reasons(scripted_node):
-    def refuse(exchange, step):
-        raise Rejected(f"Bad\n{exchange.message.content.decode()}")
-
-    node = scripted_node
-    node.deploy_services(provides("A", refuse) + provides("B", refuse))
-    ids = []
-    for service, text in [("A", "Lyon"), ("B", "Nice"), ("A", "Nice 100%")]:
-        ids.append(node.send(service, text))
-        node.clock.advance(1)
-    page = node.ask("failed_page", offset=1, limit=1)
-    assert [(each["id"], each["reason"]) for each in page["held"]] == [(ids[1], "Bad")]
-    assert (page["ids"], page["endpoints"]) == (ids[::-1], {"A:main": 2, "B:main": 1})
-    assert node.ask("failed_page", search="nice BAD", endpoint="A:main")["ids"] == [ids[2]]

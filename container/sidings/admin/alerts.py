@@ -1,4 +1,4 @@
-"""Tells a service of each held exchange, lasting outage and silent site, so that an assembly can raise the alarm."""
+"""Tells a service of each held exchange, lasting outage, stuck step and silent site, for an assembly to pass on."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from lxml import etree
 from msgspec.structs import replace
 
 from sidings.admin.messaging import find_service
+from sidings.admin.status import describe_stuck
 from sidings.admin.times import iso
 from sidings.api import Address, Message, Offer, Output, derived_id, serialize
 from sidings.bus import intake
@@ -38,6 +39,7 @@ class Alerts:
         self._next_look = 0.0
         self._held_since = self._node.clock.time() - self._node.configuration.keep_keys.total_seconds()
         self._sent: set[str] = set()
+        self._stuck_since: dict[str, float] = {}
 
     def look(self) -> None:
         node = self._node
@@ -50,7 +52,7 @@ class Alerts:
             node.problems["alerts"] = f"Alerts cannot be sent. {error}"
             return
         node.problems.pop("alerts", None)
-        found = dict([*self._held(), *self._lasting()])
+        found = dict([*self._held(), *self._lasting(), *self._stuck()])
         fresh = [key for key in found if key not in self._sent]
         for start in range(0, len(fresh), _PER_COMMIT):
             node.bus.commit([self._change(target, key, found[key]) for key in fresh[start : start + _PER_COMMIT]])
@@ -82,6 +84,16 @@ class Alerts:
                 )
                 facts = {"kind": "silent", "about": site["name"], "since": site["heard"], "reason": reason}
                 yield f"silent {site['name']} {site['heard']}", facts
+
+    def _stuck(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        node, now = self._node, self._node.clock.time()
+        found = [each for each in node.bus.stuck() if each.seconds >= node.configuration.alert_after.total_seconds()]
+        # Kept from one look to the next, since it would come out a little different each time, and so would the key.
+        self._stuck_since = {each.endpoint: self._stuck_since.get(each.endpoint, now - each.seconds) for each in found}
+        for each in found:
+            since = self._stuck_since[each.endpoint]
+            facts = {"kind": "stuck", "about": each.endpoint, "since": iso(since), "reason": describe_stuck(each)}
+            yield f"stuck {node.home_id} {each.endpoint} {since}", facts
 
     def _change(self, target: Address, key: str, facts: dict[str, Any]) -> Change:
         node, alert = self._node, etree.Element("alert")

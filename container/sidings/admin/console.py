@@ -1,22 +1,16 @@
-"""What the console needs beside the operations of the commands: signing in, and long lists in pages."""
+"""The secrets that sign a browser in to the console, and keep it signed in."""
 
 import hashlib
 import secrets
 import threading
-from collections import Counter
-from typing import Annotated, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
-from msgspec import Meta
-
-from sidings.admin.held import failed
 from sidings.admin.operations import Admin, operation
 from sidings.bus.clock import Clock
 
 LINK_SECONDS = 300
 IDLE_SECONDS = 12 * 3600
-_SEARCHED = ("id", "file", "origin", "endpoint", "reason")
-_CAUSE_LENGTH = 300
 
 
 class Passes:
@@ -62,30 +56,3 @@ def sign_in_code(admin: Admin) -> Any:
     """A `code` that signs one browser in to the console, within `seconds`. None if the node serves no console."""
     codes = sign_in_codes.get(admin)
     return codes and {"code": codes.issue(), "seconds": LINK_SECONDS}
-
-
-@operation
-def failed_page(
-    admin: Admin,
-    search: str = "",
-    endpoint: str = "",
-    offset: Annotated[int, Meta(ge=0)] = 0,
-    limit: Annotated[int, Meta(ge=0, le=1000)] = 50,
-) -> Any:
-    """A page of `failed`, newest first and with reasons cut short, and the `ids` of all that match."""
-    words = search.casefold().split()
-
-    def has_words(held: dict[str, Any]) -> bool:
-        text = " ".join(held[name] or "" for name in _SEARCHED).casefold()
-        return all(word in text for word in words)
-
-    everything = sorted(failed(admin), key=lambda held: held["held_at"])[::-1]
-    matching = [held for held in everything if endpoint in ("", held["endpoint"]) and (not words or has_words(held))]
-    return {
-        "held": [
-            held | {"reason": held["reason"].partition("\n")[0][:_CAUSE_LENGTH]}
-            for held in matching[offset : offset + limit]
-        ],
-        "ids": [held["id"] for held in matching],
-        "endpoints": Counter(held["endpoint"] or "" for held in everything),
-    }

@@ -2,20 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
 from sidings.admin.operations import Admin, operation
+from sidings.admin.outcomes import OPERATOR, ending, steps_of, wait_reason
 from sidings.admin.times import iso
-from sidings.bus.link.names import SENDER
 from sidings.bus.link.sites import Site, Sites
+from sidings.deployment.node import Node
 from sidings.deployment.refusals import WrongUsage
 from sidings.store import tables
+from sidings.store.search import short_cause
 
-_PAGE = 500
 _WORST_FIRST = ("held", "waiting", "sent", "loaded")
 _journal, _exchanges = tables.journal.c, tables.exchanges.c
 _IS_FILE = sa.and_(_journal.subject.is_not(None), _journal.outcome == "accepted")
@@ -27,13 +28,12 @@ def files(admin: Admin, day: str = "", sites: list[str] | None = None, cut_off: 
     node, configuration = admin.node, admin.node.configuration
     offset = _offset(cut_off or configuration.cut_off)
     chosen = _date(day) if day else (datetime.fromtimestamp(node.clock.time()) - offset).date()
-    # By the wall clock, so a day on which the clocks change has 23 or 25 hours.
-    start, end = ((datetime.combine(chosen, time()) + offset + timedelta(days)).timestamp() for days in (0, 1))
+    start, end = _bounds(chosen, offset)
     named = configuration.expected_sites if sites is None else ",".join(sites)
     reported, now = {each.name: each for each in Sites(node.bus).others()}, node.clock.time()
     with node.store.database.reading() as connection:
         there_by_then = {name for name, site in reported.items() if site.first_heard < end}
-        expected = _names(named) or _known_sites(connection, there_by_then, end)
+        expected = site_names(named) or _known_sites(connection, there_by_then, end)
         by_site: dict[str, list[dict[str, Any]]] = {site: [] for site in expected}
         for site, file in _files(connection, start, end):
             by_site.setdefault(site, []).append(file)
@@ -44,6 +44,24 @@ def files(admin: Admin, day: str = "", sites: list[str] | None = None, cut_off: 
             for site, found in sorted(by_site.items())
         ],
     }
+
+
+def period_of(node: Node, day: str) -> str:
+    """Whether a day is `future`, `current`, `past`, or `unrecorded`: before the node was there, or pruned since."""
+    start, end = _bounds(_date(day), _offset(node.configuration.cut_off))
+    if (now := node.clock.time()) < end:
+        return "current" if start <= now else "future"
+    founded = min(node.started_at, (node.home.path / "node.json").stat().st_mtime)
+    kept_since = max(founded, now - node.configuration.keep_journal.total_seconds())
+    with node.store.database.reading() as connection:
+        first_entry = connection.scalar(sa.select(_journal.time).order_by(_journal.position).limit(1))
+    return "past" if end > min(kept_since, first_entry or now) else "unrecorded"
+
+
+def _bounds(day: date, offset: timedelta) -> tuple[float, float]:
+    # By the wall clock, so a day on which the clocks change has 23 or 25 hours.
+    start = datetime.combine(day, time()) + offset
+    return start.timestamp(), (start + timedelta(days=1)).timestamp()
 
 
 def _offset(cut_off: str) -> timedelta:
@@ -64,13 +82,13 @@ def _date(day: str) -> date:
     raise WrongUsage(f'"{day}" will not do as the day. Write it as YYYY-MM-DD.')
 
 
-def _names(text: str) -> set[str]:
+def site_names(text: str) -> set[str]:
     return {name.strip() for name in re.split(r"[,\r\n]", text)} - {""}
 
 
 def _known_sites(connection: sa.Connection, reported: set[str], before: float) -> set[str]:
     """Those that have reported, and those that the journal knows to have sent files."""
-    earlier = sa.select(_journal.origin).where(_IS_FILE, _journal.time < before, _journal.place != "operator")
+    earlier = sa.select(_journal.origin).where(_IS_FILE, _journal.time < before, _journal.place != OPERATOR)
     origins = set(connection.scalars(earlier.distinct()))
     # A site that only passes on the files of others owes none itself.
     return origins | (reported - {origin.partition("/")[0] for origin in origins})
@@ -84,38 +102,33 @@ def _files(connection: sa.Connection, start: float, end: float) -> Iterator[tupl
     since = sa.select(_journal.flow, _journal.subject, _journal.origin, began).where(_IS_FILE, _journal.time >= start)
     arrived = since.subquery().c
     query = sa.select(*arrived).where(arrived.began >= start, arrived.began < end).order_by(arrived.began)
-    # In this order: a file that had arrived, and is then no longer in the store, has finished.
+    # In this order: a file that had arrived, and is then no longer in the store, has its ending in the journal.
     rows = connection.execute(query).all()
-    unfinished = _unfinished(connection, since.with_only_columns(_journal.flow))
-    for first in range(0, len(rows), _PAGE):
-        page = rows[first : first + _PAGE]
-        endings = _endings(connection, [row.flow for row in page])
-        for row in page:
-            state, summary = unfinished.get(row.flow) or endings[row.flow]
-            file = {"name": row.subject, "time": iso(row.began), "flow": row.flow, "state": state}
-            yield row.origin, file | {"summary": summary or endings[row.flow][1]}
+    held, waiting = _unfinished(connection, since.with_only_columns(_journal.flow))
+    steps = defaultdict(list)
+    for each in steps_of(connection, list({flow for flow, *_ in rows} - held.keys())):
+        steps[each.flow].append(each)
+    for flow, name, origin, taken_in in rows:
+        if flow in held:
+            state, summary = "held", held[flow]
+        elif flow in waiting:
+            state, summary = "waiting", wait_reason(steps[flow])
+        else:
+            state, summary = ending(steps[flow])
+        state = "loaded" if state == "done" else state
+        yield origin, {"name": name, "time": iso(taken_in), "flow": flow, "state": state, "summary": summary}
 
 
-def _unfinished(connection: sa.Connection, flows: sa.Select[Any]) -> dict[str, tuple[str, str]]:
-    stored = sa.select(_exchanges.flow, _exchanges.held_at, _exchanges.reason).where(_exchanges.flow.in_(flows))
-    found = {}
-    for flow, held_at, reason in connection.execute(stored):
-        if held_at is not None or flow not in found:
-            found[flow] = "waiting" if held_at is None else "held", (reason or "").partition("\n")[0]
-    return found
-
-
-def _endings(connection: sa.Connection, flows: Sequence[str]) -> dict[str, tuple[str, str]]:
-    steps = sa.select(_journal.flow, _journal.place, _journal.outcome, _journal.summary).where(_journal.flow.in_(flows))
-    found: dict[str, tuple[str, str]] = defaultdict(lambda: ("loaded", ""))
-    for flow, place, outcome, summary in connection.execute(steps.order_by(_journal.position)):
-        state, earlier = found[flow]
-        if outcome == "discarded":
-            state = "discarded"
-        elif outcome == "done" and place.startswith(SENDER) and state == "loaded":
-            state = "sent"
-        found[flow] = state, summary if summary and outcome in ("done", "replied", "waiting", "held") else earlier
-    return found
+def _unfinished(connection: sa.Connection, flows: sa.Select[Any]) -> tuple[dict[str, str], set[str]]:
+    """The flows that have something held, each with its cause, and those in which something waits."""
+    stored = sa.select(*_exchanges["flow", "held_at", "reason", "details"]).where(_exchanges.flow.in_(flows))
+    held, waiting = {}, set()
+    for flow, held_at, reason, details in connection.execute(stored):
+        if held_at is None:
+            waiting.add(flow)
+        else:
+            held[flow] = short_cause(reason, details)
+    return held, waiting
 
 
 def _note(site: Site | None, now: float) -> str:

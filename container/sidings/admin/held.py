@@ -1,31 +1,37 @@
 """Operations on held exchanges."""
 
+import codecs
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 from msgspec.structs import replace
 
+from sidings.admin.corrections import changed_parts, corrected
 from sidings.admin.operations import Admin, exclusive_operation, operation
+from sidings.admin.outcomes import OPERATOR, batches
 from sidings.admin.times import iso
-from sidings.api import Address, Exchange, JournalEntry, Message, Selector
+from sidings.api import Address, Exchange, JournalEntry, Selector
 from sidings.bus.binding import UNWIRED
-from sidings.bus.journal import journal_entry
+from sidings.bus.journal import REASON_LIMIT, fit_to_show, journal_entry
 from sidings.bus.registry import resolve
 from sidings.deployment.node import Node
-from sidings.deployment.refusals import WrongUsage
+from sidings.deployment.refusals import Refused, WrongUsage
 from sidings.store import tables
 from sidings.store.changes import Change
 from sidings.store.codec import encode
+from sidings.store.search import short_cause
 
 _column = tables.exchanges.c
 _IS_HELD = _column.held_at.is_not(None)
 _SHORTEST_PREFIX = 4
 _PAGE = 16
+_CHANGED = "it has changed since you saw it"
+_GONE = "it is no longer held"
 
 
-class _Held:
+class Held:
     def __init__(self, node: Node, row: sa.Row[Any]) -> None:
         self.row = row
         self.exchange = node.store.exchange_or_husk(row.id, row.channel, row.body)
@@ -34,11 +40,21 @@ class _Held:
     def details(self) -> dict[str, Any]:
         return dict(json.loads(self.row.details or "{}"))
 
+    @property
+    def encoding(self) -> str:
+        """In which its file was read, as far as is known."""
+        try:
+            return codecs.lookup(str(self.details.get("encoding"))).name
+        except LookupError:
+            return "utf-8"
+
     def summary(self) -> dict[str, Any]:
         exchange, message = self.exchange, self.exchange.message
         return {
             "id": exchange.id,
+            "version": self.row.version,
             "reason": self.row.reason,
+            "cause": short_cause(self.row.reason, self.row.details),
             "held_at": iso(self.row.held_at),
             "endpoint": self.row.place,
             "operation": exchange.operation,
@@ -57,26 +73,25 @@ def _positions(node: Node, *conditions: Any) -> list[int]:
         return sorted(connection.scalars(sa.select(_column.position).where(_IS_HELD, *conditions)))
 
 
-def _pages(positions: list[int]) -> Iterator[sa.Select[Any]]:
+def _pages(positions: Sequence[int]) -> Iterator[sa.Select[Any]]:
     """Bodies may be large, so few are read at a time."""
-    for start in range(0, len(positions), _PAGE):
-        wanted = _column.position.in_(positions[start : start + _PAGE])
-        yield sa.select(tables.exchanges).where(_IS_HELD, wanted).order_by(_column.position)
+    for page in batches(positions, _PAGE):
+        yield sa.select(tables.exchanges).where(_IS_HELD, _column.position.in_(page)).order_by(_column.position)
 
 
-def _read(node: Node, positions: list[int]) -> Iterator[_Held]:
+def read_held(node: Node, positions: list[int]) -> Iterator[Held]:
     for page in _pages(positions):
         with node.store.database.reading() as connection:
             rows = connection.execute(page).all()
-        yield from (_Held(node, row) for row in rows)
+        yield from (Held(node, row) for row in rows)
 
 
-def _matching(node: Node, where: str) -> Iterator[_Held]:
+def _matching(node: Node, where: str) -> Iterator[Held]:
     try:
         selector = Selector(where)
     except ValueError as error:
         raise WrongUsage(f"--where: {error}") from None
-    for held in _read(node, _positions(node)):
+    for held in read_held(node, _positions(node)):
         fields = {name: value for name, value in held.summary().items() if value is not None}
         if selector.matches(held.exchange.message.properties | fields):
             yield held
@@ -95,29 +110,52 @@ def _named(node: Node, id: str) -> list[int]:
     return [row.position for row in rows]
 
 
-def _chosen(node: Node, ids: list[str] | None, everything: bool, where: str) -> list[int]:
-    if bool(ids) == bool(everything or where):
-        raise WrongUsage("Give the ids of held exchanges, or else --all or --where.")
-    if ids:
-        return sorted({position for id in ids for position in _named(node, id)})
-    return [held.row.position for held in _matching(node, where)] if where else _positions(node)
+class _Choice:
+    """The held exchanges that an operation is for. `versions` leaves out each that is not as the operator saw it."""
+
+    def __init__(
+        self, node: Node, ids: list[str] | None, everything: bool, where: str, versions: dict[str, int] | None
+    ) -> None:
+        self._node, self._versions = node, versions
+        self.skipped: list[dict[str, str]] = []
+        if versions is not None:
+            if everything or where or (ids and set(ids) != set(versions)):
+                raise WrongUsage("Give versions alone, or with the same ids in full.")
+            found = (_positions(node, _column.id.in_(batch)) for batch in batches(list(versions)))
+            self.positions = sorted(position for batch in found for position in batch)
+        elif bool(ids) == bool(everything or where):
+            raise WrongUsage("Give the ids of held exchanges, or else --all or --where.")
+        elif ids:
+            self.positions = sorted({position for id in ids for position in _named(node, id)})
+        else:
+            self.positions = [held.row.position for held in _matching(node, where)] if where else _positions(node)
+
+    def skip(self, id: str, why: str) -> None:
+        self.skipped.append({"id": id, "why": why})
+
+    def change_each(self, change: Callable[[sa.Connection, Held], None]) -> None:
+        unmet = dict.fromkeys(self._versions or ())
+        # In several commits, so that the rest of the node goes on meanwhile.
+        for batch in batches(self.positions, 16 * _PAGE):
+
+            def run(connection: sa.Connection, batch: Sequence[int] = batch) -> None:
+                # Locked, so that another node cannot change a row between the check and the change.
+                for row in (row for page in _pages(batch) for row in connection.execute(page.with_for_update()).all()):
+                    unmet.pop(row.id, None)
+                    if self._versions and self._versions[row.id] != row.version:
+                        self.skip(row.id, _CHANGED)
+                    else:
+                        change(connection, Held(self._node, row))
+
+            self._node.bus.write(run, rewind=True)
+        for id in unmet:
+            self.skip(id, _GONE)
 
 
-def _change_each(node: Node, positions: list[int], change: Callable[[sa.Connection, _Held], None]) -> None:
-    # In several commits, so that the rest of the node goes on meanwhile.
-    for start in range(0, len(positions), 16 * _PAGE):
-
-        def run(connection: sa.Connection, start: int = start) -> None:
-            for page in _pages(positions[start : start + 16 * _PAGE]):
-                for row in connection.execute(page).all():
-                    change(connection, _Held(node, row))
-
-        node.bus.write(run, rewind=True)
-
-
-def _note(node: Node, held: _Held, outcome: str, summary: str = "") -> None:
+def _note(node: Node, held: Held, outcome: str, summary: str) -> None:
     now = node.clock.time()
-    node.store.write([Change(journal=[journal_entry(now, held.exchange, "operator", outcome, summary)])], now)
+    entry = journal_entry(now, held.exchange, OPERATOR, outcome)._replace(summary=fit_to_show(summary, REASON_LIMIT))
+    node.store.write([Change(journal=[entry])], now)
 
 
 @operation
@@ -129,9 +167,21 @@ def failed(admin: Admin, where: str = "", limit: int | None = None) -> Any:
 @operation
 def show(admin: Admin, id: str) -> Any:
     """One held exchange with its message."""
-    for held in _read(admin.node, _named(admin.node, id)):
+    for held in read_held(admin.node, _named(admin.node, id)):
         return held.summary() | {"details": held.details, "message": admin.describe(held.exchange.message)}
     raise WrongUsage(f"{id} is no longer held.")
+
+
+@operation
+def compare(admin: Admin, id: str, version: int, content: bytes | None = None, attachment: str | None = None) -> Any:
+    """The `parts` that a correction would change, and a new token for the `attachment`. It changes nothing."""
+    node, upload = admin.node, admin.redeem(attachment) if attachment else None
+    held = next(read_held(node, _positions(node, _column.id == id)), None)
+    if held is None or held.row.version != version:
+        raise Refused(f"Nothing was sent: {_CHANGED if held else _GONE}.")
+    old = held.exchange.message
+    parts = changed_parts(old, corrected(old, content, upload), held.encoding)
+    return {"parts": list(parts), "attachment": upload and admin.lend(upload)}
 
 
 @operation
@@ -140,70 +190,68 @@ def retry(
     ids: list[str] | None = None,
     all: bool = False,
     where: str = "",
+    versions: dict[str, int] | None = None,
     content: bytes | None = None,
     attachment: str | None = None,
+    replaced_by: str = "",
     only_new: bool = False,
 ) -> Any:
     """Lets held exchanges go again. For one id, `content` or the upload `attachment` replaces what it carried.
 
-    With `only_new`, a file that has grown loads only its new rows.
+    `replaced_by` tells the journal that this is another file, and which. With `only_new`, a file that has grown loads
+    only its new rows.
     """
     node = admin.node
-    positions = _chosen(node, ids, all, where)
+    choice = _Choice(node, ids, all, where, versions)
     corrects = content is not None or attachment is not None
     if corrects and len(ids or ()) != 1:
         raise WrongUsage("A correction is for one held exchange: give its id alone.")
     if only_new and (corrects or not ids):
         raise WrongUsage("To load only the new rows of a file, give its id, and no correction.")
     upload = admin.redeem(attachment) if attachment else None
+    # Large files take a while to compare, so that is done before the commit.
+    changes: dict[tuple[int, int], list[str]] = {}
+    for held in read_held(node, choice.positions if corrects else []):
+        old = held.exchange.message
+        parts = changed_parts(old, corrected(old, content, upload), held.encoding)
+        changes[held.row.position, held.row.version] = list(map(str, parts))
     retried: list[str] = []
-    skipped: list[dict[str, str]] = []
 
-    def corrected(message: Message) -> Message:
-        if upload and len(message.attachments) == 1:
-            old = message.attachments[0]
-            message = replace(message, attachments=(replace(upload, name=old.name, media_type=old.media_type),))
-        elif upload:
-            names = [each.name for each in message.attachments]
-            if upload.name not in names:
-                raise WrongUsage(
-                    f"It has no attachment named {upload.name}. Its attachments: {', '.join(names) or 'none'}."
-                )
-            attachments = tuple(upload if each.name == upload.name else each for each in message.attachments)
-            message = replace(message, attachments=attachments)
-        return message if content is None else replace(message, content=content)
-
-    def let_go(connection: sa.Connection, held: _Held) -> None:
-        exchange = _rewired(node, held.exchange)
+    def let_go(connection: sa.Connection, held: Held) -> None:
+        row, exchange = held.row, _rewired(node, held.exchange)
         if exchange is None:
-            return skipped.append({"id": held.row.id, "why": "its output is still not wired"})
-        if held.row.needs_confirmation and not ids:
-            return skipped.append({"id": held.row.id, "why": "only a retry that names its id lets it through"})
+            return choice.skip(row.id, "its output is still not wired")
+        if row.needs_confirmation and not ids:
+            return choice.skip(row.id, "only a retry that names its id lets it through")
         if only_new and not held.details.get("new_rows"):
-            return skipped.append({"id": held.row.id, "why": "it is not held as a file that has grown"})
+            return choice.skip(row.id, "it is not held as a file that has grown")
+        outcome, summary = "retried", ""
         if corrects:
+            if (row.position, row.version) not in changes:
+                return choice.skip(row.id, _CHANGED)
             # What was confirmed is what was held, so a correction is judged afresh.
-            exchange = replace(exchange, message=corrected(exchange.message), confirmed=False, only_new=False)
-        elif held.row.needs_confirmation:
+            message = corrected(exchange.message, content, upload)
+            exchange = replace(exchange, message=message, confirmed=False, only_new=False)
+            outcome, how = ("replaced", f"by {replaced_by}") if replaced_by else ("retried", "with a correction")
+            summary = "\n".join([how, *changes[row.position, row.version]])
+        elif row.needs_confirmation:
             exchange = replace(exchange, confirmed=not only_new, only_new=only_new)
-        body, blobs = encode(exchange)
-        holder = node.store.move_blobs(held.row.blob_holder, blobs)
-        values = {"channel": exchange.target.channel, "body": body, "blob_holder": holder}
-        afresh = {
-            "held_at": None,
-            "reason": None,
-            "details": None,
-            "blocks": False,
-            "needs_confirmation": False,
-            "attempts": 0,
-            "crashes": 0,
-        }
-        connection.execute(sa.update(tables.exchanges).where(_column.position == held.row.position), values | afresh)
-        _note(node, held, "retried", "with a correction" if corrects else "")
+            outcome, summary = "let through", "only its new rows" if only_new else "all of it"
+        _store_afresh(node, connection, row, exchange)
+        _note(node, held, outcome, summary)
         return retried.append(exchange.id)
 
-    _change_each(node, positions, let_go)
-    return {"retried": retried, "skipped": skipped}
+    choice.change_each(let_go)
+    return {"retried": retried, "skipped": choice.skipped}
+
+
+def _store_afresh(node: Node, connection: sa.Connection, row: sa.Row[Any], exchange: Exchange) -> None:
+    body, blobs = encode(exchange)
+    holder = node.store.move_blobs(row.blob_holder, blobs)
+    values = {"channel": exchange.target.channel, "body": body, "blob_holder": holder, "version": row.version + 1}
+    values |= dict.fromkeys(("held_at", "reason", "details", "search_text"))
+    values |= {"blocks": False, "needs_confirmation": False, "attempts": 0, "crashes": 0}
+    connection.execute(sa.update(tables.exchanges).where(_column.position == row.position), values)
 
 
 def _rewired(node: Node, exchange: Exchange) -> Exchange | None:
@@ -228,21 +276,28 @@ def discard_exchanges(node: Node, connection: sa.Connection, chosen: sa.ColumnEl
     rows, now = connection.execute(deleting).all(), node.clock.time()
     node.store.release_blobs([row.blob_holder for row in rows])
     node.store.write(
-        [Change(journal=[JournalEntry(now, row.flow, row.id, "", "operator", "discarded", "") for row in rows])], now
+        [Change(journal=[JournalEntry(now, row.flow, row.id, "", OPERATOR, "discarded", "") for row in rows])], now
     )
     return [row.id for row in rows]
 
 
 @operation
-def discard(admin: Admin, ids: list[str] | None = None, all: bool = False, where: str = "") -> Any:
+def discard(
+    admin: Admin,
+    ids: list[str] | None = None,
+    all: bool = False,
+    where: str = "",
+    versions: dict[str, int] | None = None,
+) -> Any:
     """Deletes held exchanges for good. The journal records it."""
     node, discarded = admin.node, []
+    choice = _Choice(node, ids, all, where, versions)
 
-    def delete(connection: sa.Connection, held: _Held) -> None:
+    def delete(connection: sa.Connection, held: Held) -> None:
         discarded.extend(discard_exchanges(node, connection, _column.position == held.row.position))
 
-    _change_each(node, _chosen(node, ids, all, where), delete)
-    return {"discarded": discarded}
+    choice.change_each(delete)
+    return {"discarded": discarded, "skipped": choice.skipped}
 
 
 @exclusive_operation

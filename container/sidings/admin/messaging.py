@@ -9,6 +9,7 @@ from sidings.admin.deploying import find_endpoint, spellings
 from sidings.admin.operations import Admin, Payload, operation
 from sidings.api import JSON, Address, Exchange, Fault, Message, Offer, Outage, Output, Pattern, local_name, suggestion
 from sidings.bus import intake
+from sidings.bus.binding import Binding
 from sidings.bus.calls import PendingCall
 from sidings.bus.journal import journal_entry
 from sidings.deployment.life_cycle import State
@@ -121,9 +122,17 @@ def administer(admin: Admin, operation: str, endpoint: str = "", arguments: dict
     offering = [
         each for unit in units for each in unit.endpoints if operation in each.binding.endpoint.admin_operations
     ]
-    message, results = Message(msgspec.json.encode(arguments or {}), JSON), []
-    for each in [find_endpoint(offering, endpoint)] if endpoint else offering:
-        exchange = intake.first_call(message, operation, None, Output("", each.binding.own_address), node.name)
-        reply = node.bus.call(PendingCall(msgspec.structs.replace(exchange, admin=True), _ADMINISTER_SECONDS)).result()
-        results.append({"endpoint": each.binding.name, "result": msgspec.Raw(reply.content) if reply else None})
-    return results
+    return [
+        {"endpoint": each.binding.name, "result": ask_endpoint(node, each.binding, operation, arguments or {})}
+        for each in ([find_endpoint(offering, endpoint)] if endpoint else offering)
+    ]
+
+
+def ask_endpoint(
+    node: Node, binding: Binding, operation: str, arguments: dict[str, Any], seconds: float = _ADMINISTER_SECONDS
+) -> msgspec.Raw:
+    """Runs one of an endpoint's `admin_operations`, and returns its JSON."""
+    message = Message(msgspec.json.encode(arguments), JSON)
+    exchange = intake.first_call(message, operation, None, Output("", binding.own_address), node.name)
+    reply = node.bus.call(PendingCall(msgspec.structs.replace(exchange, admin=True), seconds)).result()
+    return msgspec.Raw(reply.content if reply else b"null")

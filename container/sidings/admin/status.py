@@ -6,11 +6,16 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
+from sidings.admin.deploying import describe_versions
+from sidings.admin.files import site_names
+from sidings.admin.messaging import ask_endpoint
 from sidings.admin.operations import Admin, operation
-from sidings.admin.times import iso
-from sidings.api import Address, Consumer, redact
+from sidings.admin.times import duration, iso
+from sidings.api import Address, CallFailed, Consumer, Outage, Rejected, redact
+from sidings.bus.bus import Stuck
 from sidings.bus.lane import Down
 from sidings.bus.registry import resolve
 from sidings.deployment.life_cycle import State
@@ -18,6 +23,8 @@ from sidings.deployment.node import Node
 from sidings.deployment.unit_builder import PlannedEndpoint, PlannedUnit
 from sidings.exchange.address import QUEUES
 from sidings.store import tables
+
+_BACKLOG_SECONDS = 2
 
 
 @dataclass
@@ -67,6 +74,18 @@ def _down(down: Down | None) -> dict[str, Any] | None:
     return {"reason": down.reason, "since": iso(down.since)} if down else None
 
 
+def _untaken(node: Node, unit: PlannedUnit, planned: PlannedEndpoint) -> int | None:
+    """What waits outside for a source that is paused or stopped, if the source can count it."""
+    binding = planned.binding
+    is_halted = unit.state == State.STOPPED or (unit.state == State.STARTED and node.bus.is_paused(binding.address.key))
+    if not (is_halted and "backlog" in binding.endpoint.admin_operations):
+        return None
+    try:
+        return msgspec.json.decode(ask_endpoint(node, binding, "backlog", {}, _BACKLOG_SECONDS), type=int)
+    except (Rejected, Outage, CallFailed, msgspec.DecodeError):
+        return None
+
+
 def _endpoint(node: Node, unit: PlannedUnit, planned: PlannedEndpoint, counts: _Counts) -> dict[str, Any]:
     binding, context = planned.binding, planned.context
     key, registry = binding.address.key, node.bus.registry
@@ -87,6 +106,7 @@ def _endpoint(node: Node, unit: PlannedUnit, planned: PlannedEndpoint, counts: _
         "waiting": backlog.waiting,
         "oldest": iso(backlog.oldest),
         "held": counts.held.get(binding.name, 0),
+        "untaken": _untaken(node, unit, planned),
         "down": _down((context.source and context.source.down) or (lane.down if lane else None)),
         "warnings": [redact(each) for each in context.warnings],
         "steps": node.bus.tally.steps_at(binding.name),
@@ -114,7 +134,7 @@ def _assemblies(node: Node) -> Iterator[dict[str, Any]]:
             "name": name,
             "state": record.wanted if here and not here.failure else State.SHUTDOWN,
             "failure": here.failure if here else None,
-            "source": record.version.label if record.version else "",
+            **describe_versions(record),
             "can_roll_back": record.previous is not None,
             "units": [
                 {"name": unit.name, "component": unit.component.name, "state": unit.state}
@@ -134,25 +154,68 @@ def _elsewhere(node: Node, address: Address, backlog: _Backlog) -> dict[str, Any
     return {"target": str(address), "waiting": backlog.waiting, "oldest": iso(backlog.oldest), "reason": reason}
 
 
+def _queue(node: Node, name: str, backlog: _Backlog) -> dict[str, Any]:
+    with node.bus.lock:
+        keys = {each.key for each in node.bus.registry.subscriptions.get(name, ())}
+    return {
+        "name": name,
+        "waiting": backlog.waiting,
+        "oldest": iso(backlog.oldest),
+        "is_read": node.bus.binding_for(Address.of_queue(name)) is not None,
+        "readers": [each.binding.name for each in node.endpoints if each.binding.address.key in keys],
+        "sender": _sender(node, Address.of_queue(name)),
+    }
+
+
+def _sender(node: Node, address: Address) -> str | None:
+    """The endpoint that sent the oldest of what waits for an address. No descriptor says who writes to a queue."""
+    column, journal = tables.exchanges.c, tables.journal.c
+    waiting = sa.select(*column["id", "channel", "body"]).where(
+        column.channel == address.channel, column.held_at.is_(None)
+    )
+    sender: str | None = None
+    with node.store.database.reading() as connection:
+        for row in connection.execute(waiting.order_by(column.position).limit(1)).all():
+            oldest = node.store.exchange_or_husk(row.id, row.channel, row.body)
+            steps = sa.select(journal.place).where(journal.flow == oldest.flow, journal.exchange == oldest.cause)
+            sender = connection.scalar(steps.order_by(journal.position.desc()).limit(1))
+    return sender
+
+
+def unheard_sites(node: Node, reported: list[dict[str, Any]]) -> list[str]:
+    """The expected sites that have never reported. A name with a slash is an origin behind a site, and never does."""
+    expected = site_names(node.configuration.expected_sites) if "sites" in node.reports else set()
+    return sorted(name for name in expected - {node.name, *(each["name"] for each in reported)} if "/" not in name)
+
+
+def describe_stuck(stuck: Stuck) -> str:
+    return f"{stuck.endpoint} is stuck: {stuck.what} has made no progress for {duration(stuck.seconds)}."
+
+
 @operation
 def status(admin: Admin) -> Any:
     """The node, its assemblies, endpoints and queues, and all that waits, is down or is held."""
     node = admin.node
-    counts, database = _Counts(node), node.store.database
+    database, stuck, trouble = node.store.database, node.bus.stuck(), node.bus.trouble
+    try:
+        counts = _Counts(node)
+    except Outage as error:
+        raise Outage(trouble or str(error)) from error
     with database.reading() as connection:
         members = sorted(connection.scalars(sa.select(tables.nodes.c.name)))
+    reports = {name: report() for name, report in node.reports.items()}
     problems = [f"deploy/{name}: {text}" for name, text in node.hot_deploy.problems.items()]
     problems += [f"component {name}: {text}" for name, text in node.components.failures.items()]
     problems += list(node.problems.values())
-    problems += filter(
-        None, [store_down.reason if (store_down := node.bus.pump.down) else None, node.bus.intake_closed]
-    )
+    problems += filter(None, [trouble, node.bus.intake_closed, *map(describe_stuck, stuck)])
     return {
         "node": {
             "name": node.name,
             "version": version("sidings"),
             "running": node.mode.delivers,
             "since": iso(node.started_at) if node.mode.delivers else None,
+            "time": iso(node.clock.time()),
+            "trouble": trouble,
             "home": str(node.home.path),
             "store": "PostgreSQL" if database.shared else f"SQLite {sqlite3.sqlite_version}",
             "members": members,
@@ -160,13 +223,13 @@ def status(admin: Admin) -> Any:
         "assemblies": list(_assemblies(node)),
         "endpoints": _endpoints(node, counts),
         "unprovided": [_elsewhere(node, address, backlog) for address, backlog in counts.elsewhere.items()],
-        "queues": [
-            {"name": name, "waiting": each.waiting, "oldest": iso(each.oldest)} for name, each in counts.queues.items()
-        ],
+        "queues": [_queue(node, name, backlog) for name, backlog in counts.queues.items()],
         "waiting": sum(each.waiting for each in (*counts.local.values(), *counts.elsewhere.values())),
         "held": sum(counts.held.values()),
+        "stuck": [each._asdict() for each in stuck],
         "problems": problems,
-    } | {name: report() for name, report in node.reports.items()}
+        "unheard": unheard_sites(node, reports.get("sites", [])),
+    } | reports
 
 
 @operation

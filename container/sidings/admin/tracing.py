@@ -1,53 +1,66 @@
 """Answers "what happened to this file, or this message?" from the journal."""
 
-from typing import Any
+import re
+from typing import Annotated, Any
 
 import sqlalchemy as sa
+from msgspec import Meta
 
 from sidings.admin.operations import Admin, operation
+from sidings.admin.outcomes import LET_GO
 from sidings.admin.times import iso
 from sidings.api import Address
 from sidings.store import tables
 from sidings.store.codec import storable
 
-FLOW_LIMIT = 20
 STEP_LIMIT = 2000
 _journal, _exchanges = tables.journal.c, tables.exchanges.c
 
 
 @operation
-def trace(admin: Admin, name: str) -> Any:
-    """The latest flows of a file's name, or the flow of an id, each with its steps and what is still in the store."""
-    name = storable(name)
-    conditions = [_journal.subject == name, _journal.flow == name]
-    if len(name) >= 6 and name.isalnum():
-        # This one has no index, and reads the whole journal.
-        conditions.append(_journal.exchange.startswith(name))
+def trace(admin: Admin, name: str, limit: Annotated[int, Meta(ge=1, le=10_001)] = 20) -> Any:
+    """The latest flows of a file's name or of an id, each with its steps and what is still in the store."""
     with admin.node.store.database.reading() as connection:
-        for condition in conditions:
-            latest = sa.select(_journal.flow).where(condition).group_by(_journal.flow)
-            latest = latest.order_by(sa.func.max(_journal.position).desc()).limit(FLOW_LIMIT)
-            if flows := list(connection.scalars(latest)):
-                break
-        else:
-            flows = list(connection.scalars(sa.select(_exchanges.flow).where(_exchanges.id == name).distinct()))
-        open_ends = sa.select(_exchanges.flow, _exchanges.id, _exchanges.channel, _exchanges.held_at, _exchanges.reason)
-        stored = connection.execute(open_ends.where(_exchanges.flow.in_(flows)).limit(STEP_LIMIT)).all()
-        return [_flow(connection, flow, [row for row in stored if row.flow == flow]) for flow in reversed(flows)]
+        flows = _latest(connection, _journal.subject == storable(name)) or flows_of_id(connection, storable(name))
+        return describe_flows(connection, flows[:limit][::-1])
+
+
+def flows_of_id(connection: sa.Connection, id: str) -> list[str]:
+    """By the id of a flow or an exchange, or by the start of it. The newest comes first."""
+    flows = _latest(connection, _journal.flow == id)
+    if not flows and re.fullmatch("[0-9A-Za-z]{6,}", id):
+        # This one has no index, and reads the whole journal.
+        flows = _latest(connection, _journal.exchange.startswith(id) | _journal.flow.startswith(id))
+    return flows or list(connection.scalars(sa.select(_exchanges.flow).where(_exchanges.id == id).distinct()))
+
+
+def _latest(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[str]:
+    flows = sa.select(_journal.flow).where(condition).group_by(_journal.flow)
+    return list(connection.scalars(flows.order_by(sa.func.max(_journal.position).desc())))
+
+
+def describe_flows(connection: sa.Connection, flows: list[str]) -> list[dict[str, Any]]:
+    open_ends = sa.select(*_exchanges["flow", "id", "channel", "held_at", "reason"]).where(_exchanges.flow.in_(flows))
+    stored = connection.execute(open_ends.limit(STEP_LIMIT)).all() if flows else []
+    return [_flow(connection, flow, [row for row in stored if row.flow == flow]) for flow in flows]
+
+
+def _step(row: sa.Row[Any]) -> dict[str, Any]:
+    # Below its first line, the entry of a correction says what was changed.
+    summary, _, changes = row.summary.partition("\n") if row.outcome in LET_GO else (row.summary, "", "")
+    step = {"time": iso(row.time), "endpoint": row.place, "id": row.exchange, "cause": row.cause}
+    return step | {"outcome": row.outcome, "summary": summary, "changes": changes, "seconds": row.seconds}
 
 
 def _flow(connection: sa.Connection, flow: str, stored: list[sa.Row[Any]]) -> dict[str, Any]:
     query = sa.select(tables.journal).where(_journal.flow == flow).order_by(_journal.time, _journal.position)
-    steps = connection.execute(query.limit(STEP_LIMIT)).all()
+    steps = connection.execute(query.limit(STEP_LIMIT + 1)).all()
     return {
         "flow": flow,
         "subject": next((step.subject for step in steps if step.subject), None),
         "origin": next((step.origin for step in steps if step.origin), None),
-        "steps": [
-            {"time": iso(step.time), "endpoint": step.place, "id": step.exchange}
-            | {name: getattr(step, name) for name in ("cause", "outcome", "summary", "seconds")}
-            for step in steps
-        ],
+        "steps": [_step(step) for step in steps[:STEP_LIMIT]],
+        "has_more_steps": len(steps) > STEP_LIMIT,
         "open": [
             {
                 "id": row.id,

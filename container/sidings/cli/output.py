@@ -9,6 +9,8 @@ from typing import Any
 
 import click
 
+from sidings.admin.times import duration
+
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -63,9 +65,7 @@ def local_time(iso: str) -> str:
 
 
 def age(iso: str) -> str:
-    seconds = (datetime.now(UTC) - datetime.fromisoformat(iso)).total_seconds()
-    unit, size = next((each for each in (("d", 86400), ("h", 3600), ("min", 60)) if seconds >= 2 * each[1]), ("s", 1))
-    return f"{max(seconds, 0) // size:.0f} {unit}"
+    return duration((datetime.now(UTC) - datetime.fromisoformat(iso)).total_seconds())
 
 
 def counted(count: int, noun: str) -> str:

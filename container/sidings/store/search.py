@@ -23,7 +23,8 @@ def fold(text: str) -> str:
     """Without case or accents. The store keeps such text, so a change here needs a migration."""
     if text.isascii():
         return text.lower()
-    return _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_WHOLE_LETTERS)
+    text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return text if text.isascii() else text.translate(_WHOLE_LETTERS)
 
 
 class Search:

@@ -61,9 +61,11 @@ class Console:
             raise web.HTTPMethodNotAllowed(request.method, ["POST", "DELETE"])
         if self._api.has_token(request) or self._codes.spend(_credential(request, "Bearer")):
             return web.json_response({"key": self._sessions.issue()}, headers=_HEADERS)
-        return error_response(401, "That link was used or has lapsed, or that token is wrong.")
+        return error_response(401, "That link was used, has lapsed or is cut short, or that token is wrong.")
 
     async def serve_api(self, request: web.BaseRequest) -> web.StreamResponse:
         if self._sessions.renew(_credential(request, "Session")):
             return await self._api.answer(request)
+        if _credential(request, "Session"):
+            return error_response(401, "The session has ended.")
         return await self._api.guarded(self._api.answer)(request)

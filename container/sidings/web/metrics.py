@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from aiohttp import web
 
 from sidings.admin.operations import Admin
-from sidings.api import HttpHandler
+from sidings.api import HttpHandler, Outage
 from sidings.bus.tally import BUCKETS
 
 if TYPE_CHECKING:
@@ -23,10 +23,11 @@ class _Collector:
         self._admin = admin
 
     def collect(self) -> Iterator[Metric]:
-        from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
         from prometheus_client.utils import floatToGoString
 
-        tally = self._admin.node.bus.tally
+        bus = self._admin.node.bus
+        tally = bus.tally
         steps = CounterMetricFamily("sidings_steps", "Steps, by how they ended.", labels=["endpoint", "outcome"])
         for labels, count in list(tally.steps.items()):
             steps.add_metric(labels, count)
@@ -38,7 +39,16 @@ class _Collector:
             bounds = map(floatToGoString, BUCKETS)
             latency.add_metric([name], list(zip(bounds, accumulate(each.counts), strict=True)), each.total)
         yield latency
-        yield from self._gauges(self._admin.ask("status"))
+        stuck = GaugeMetricFamily("sidings_stuck_seconds", "For how long it has made no progress.", labels=["endpoint"])
+        for endpoint, _, seconds in bus.stuck():
+            stuck.add_metric([endpoint], seconds)
+        yield stuck
+        is_down = bool(bus.trouble)
+        try:
+            yield from self._gauges(self._admin.ask("status"))
+        except Outage:
+            is_down = True
+        yield GaugeMetricFamily("sidings_store_down", "1 while the store cannot be used.", is_down)
 
     def _gauges(self, status: dict[str, Any]) -> Iterator[Metric]:
         from prometheus_client.core import GaugeMetricFamily

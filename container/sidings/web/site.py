@@ -14,7 +14,7 @@ def serve_admin(admin: Admin) -> str:
     node = admin.node
 
     async def health(request: web.BaseRequest) -> web.Response:
-        is_well = not node.bus.pump.down
+        is_well = not node.bus.trouble
         return web.Response(status=200 if is_well else 503, text="ok\n" if is_well else "the store is down\n")
 
     api = AdminApi(admin, node.home.token())

@@ -4,7 +4,7 @@ import click
 
 from sidings.cli.client import Client
 from sidings.cli.options import as_json
-from sidings.cli.output import age, counted, local_time, print_json, print_table, print_text
+from sidings.cli.output import age, counted, local_time, print_json, print_table, print_text, say
 from sidings.deployment.refusals import Refused
 
 
@@ -37,6 +37,8 @@ def _state(endpoint: dict[str, Any]) -> str:
 
 def _endpoint_row(each: dict[str, Any]) -> dict[str, Any]:
     waiting = f"{each['waiting']:,} ({age(each['oldest'])})" if each["waiting"] else "0"
+    if each["untaken"]:
+        waiting = f"{waiting}, and {each['untaken']:,} not taken in"
     return {
         "endpoint": each["name"],
         "component": each["component"],
@@ -50,12 +52,22 @@ def _endpoint_row(each: dict[str, Any]) -> dict[str, Any]:
 @as_json
 @click.pass_obj
 def status(client: Client, as_json: bool) -> None:
-    """Show what runs, waits, is down or is held."""
+    """Show what runs, waits, is down or is held.
+
+    The exit status is 1 while something is stuck, or the store cannot be used.
+    """
     found = client.ask("status")
     if as_json:
-        return print_json(found)
-    if not client.has_home:
-        return print_text(f"There is no node in {client.configuration.home} yet. Start one with: sidings run")
+        print_json(found)
+    elif client.has_home:
+        _print_status(found)
+    else:
+        print_text(f"There is no node in {client.configuration.home} yet. Start one with: sidings run")
+    if found["stuck"] or found["node"]["trouble"]:
+        raise SystemExit(1)
+
+
+def _print_status(found: dict[str, Any]) -> None:
     node = found["node"]
     running = f"has been running for {age(node['since'])}" if node["running"] else "is not running"
     sharing = f", shared by {', '.join(node['members'])}" if node["members"] else ""
@@ -83,9 +95,9 @@ def status(client: Client, as_json: bool) -> None:
         print_text()
         print_table(rows)
     print_text()
-    return print_text(
-        "\n".join(troubles(found)) or ("Nothing is down or held." if assemblies else "Nothing is deployed.")
-    )
+    if found["unheard"]:
+        print_text(f"Expected, and never heard from: {', '.join(found['unheard'])}.")
+    print_text("\n".join(troubles(found)) or ("Nothing is down or held." if assemblies else "Nothing is deployed."))
 
 
 @click.command()
@@ -115,34 +127,51 @@ def components(client: Client, as_json: bool) -> None:
 
 @click.command()
 @click.argument("name", metavar="ID-OR-FILE-NAME")
+@click.option("--limit", type=click.IntRange(1, 10_000), default=20, show_default=True, help="Show the latest so many.")
+@click.option("--changes", is_flag=True, help="Show the lines that each correction changed.")
 @as_json
 @click.pass_obj
-def trace(client: Client, name: str, as_json: bool) -> None:
+def trace(client: Client, name: str, limit: int, changes: bool, as_json: bool) -> None:
     """Show what happened to a file or a message, step by step.
 
     \b
       sidings trace lyon-2026-12-14.csv
       sidings trace 3f9a1c
     """
-    flows = client.ask("trace", name=name) or client.ask("trace", name=name.rpartition("/")[2])
+    found = client.ask("trace", name=name, limit=limit + 1)
+    found = found or client.ask("trace", name=name.rpartition("/")[2], limit=limit + 1)
+    flows = found[-limit:]
     if as_json:
         print_json(flows)
     if not flows:
-        raise Refused(f'The journal has nothing on "{name}".')
+        alike = dict.fromkeys(each["subject"] for each in client.ask("trace_page", search=name, limit=5)["rows"])
+        hint = f" The latest files like it: {', '.join(filter(None, alike))}." if any(alike) else ""
+        raise Refused(f'The journal has nothing on "{name}".{hint}')
     for number, flow in enumerate([] if as_json else flows):
-        about = f"{flow['subject']} from {flow['origin']}, flow" if flow["subject"] else "Flow"
-        print_text(("\n" if number else "") + f"{about} {flow['flow']}")
-        steps = [
-            {"time": local_time(step["time"]), "id": step["id"][:8]}
-            | {key: step[key] for key in ("endpoint", "outcome", "summary")}
-            for step in flow["steps"]
-        ]
-        if steps:
-            print_table(steps)
-        for each in flow["open"]:
-            print_text(
-                f"{each['id']} is {each['state']}{' for ' + each['target'] if each['state'] == 'waiting' else ''}."
-            )
+        if number:
+            print_text()
+        _print_flow(flow, with_changes=changes)
+    if len(found) > limit:
+        say(f"These are the latest {limit:,}. Raise --limit to see earlier ones.")
+
+
+def _print_flow(flow: dict[str, Any], *, with_changes: bool) -> None:
+    about = f"{flow['subject']} from {flow['origin']}, flow" if flow["subject"] else "Flow"
+    print_text(f"{about} {flow['flow']}")
+    steps = [
+        {"time": local_time(step["time"]), "id": step["id"][:8]}
+        | {key: step[key] for key in ("endpoint", "outcome", "summary")}
+        for step in flow["steps"]
+    ]
+    if steps:
+        print_table(steps)
+    if flow["has_more_steps"]:
+        print_text(f"These are its first {len(steps):,} steps.")
+    for step in flow["steps"]:
+        if with_changes and step["changes"]:
+            print_text(f"Changed at {local_time(step['time'])}: {step['changes']}")
+    for each in flow["open"]:
+        print_text(f"{each['id']} is {each['state']}{' for ' + each['target'] if each['state'] == 'waiting' else ''}.")
 
 
 COMMANDS = [status, endpoints, components, trace]

@@ -1,0 +1,155 @@
+"""The console's lists. Each takes a `search`, an `offset` and a `limit`, and gives a page of what matches."""
+
+import heapq
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import islice
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from msgspec import Meta
+
+from sidings.admin.files import files, period_of
+from sidings.admin.held import read_held
+from sidings.admin.operations import Admin, operation
+from sidings.admin.status import unheard_sites
+from sidings.admin.tracing import describe_flows, flows_of_id
+from sidings.deployment.life_cycle import State
+from sidings.deployment.refusals import WrongUsage
+from sidings.store import tables
+from sidings.store.codec import storable
+from sidings.store.search import CAUSE_LENGTH, Search
+
+Offset = Annotated[int, Meta(ge=0, le=2**31)]
+Limit = Annotated[int, Meta(ge=0, le=1000)]
+_WORD_LIMIT = 50
+_GROUPS_PER_STEP = 1000
+_FILES_WORST_FIRST = ("held", "failed", "unknown", "absent", "waiting", "discarded", "sent", "loaded")
+_SITES_WORST_FIRST = ("silent", "unheard", "down", "held", "waiting", "running")
+_journal, _exchanges = tables.journal.c, tables.exchanges.c
+
+
+def _search(text: str) -> Search:
+    if len((search := Search(text)).words) > _WORD_LIMIT or len(text) > 2000:
+        raise WrongUsage(f"A search may have {_WORD_LIMIT} words, and 2,000 characters.")
+    return search
+
+
+def _page(rows: Sequence[Any], offset: int, limit: int) -> dict[str, Any]:
+    return {"rows": rows[offset : offset + limit], "total": len(rows)}
+
+
+@operation
+def failed_page(admin: Admin, search: str = "", endpoint: str = "", offset: Offset = 0, limit: Limit = 50) -> Any:
+    """A page of `failed`, newest first and with reasons cut short, and the `ids` and `versions` of all that match."""
+    is_held = _exchanges.held_at.is_not(None)
+    conditions = [_exchanges.search_text.contains(word, autoescape=True) for word in _search(search).words]
+    conditions += [_exchanges.place == endpoint] if endpoint else []
+    matching = sa.select(*_exchanges["position", "id", "version"]).where(is_held, *conditions)
+    counts = sa.select(sa.func.coalesce(_exchanges.place, ""), sa.func.count()).where(is_held)
+    with admin.node.store.database.reading() as connection:
+        rows = connection.execute(matching.order_by(_exchanges.held_at.desc(), _exchanges.position.desc())).all()
+        endpoints = dict(connection.execute(counts.group_by(_exchanges.place)).all())
+    wanted = [position for position, _, _ in rows[offset : offset + limit]]
+    found = {each.row.position: each.summary() for each in read_held(admin.node, wanted)}
+    return {
+        "held": [
+            held | {"reason": held["reason"].partition("\n")[0][:CAUSE_LENGTH]}
+            for held in filter(None, map(found.get, wanted))
+        ],
+        "total": len(rows),
+        "ids": [id for _, id, _ in rows],
+        "versions": [version for _, _, version in rows],
+        "endpoints": endpoints,
+    }
+
+
+@operation
+def files_page(
+    admin: Admin, day: str = "", state: str = "", search: str = "", offset: Offset = 0, limit: Limit = 50
+) -> Any:
+    """A row for each file of a day and each absent site, worst first, and the `counts` of their states."""
+    found, matches = files(admin, day), _search(search).matches
+    period, rows = period_of(admin.node, found["day"]), []
+    for each in found["sites"]:
+        rows += [file | {"site": each["site"]} for file in each["files"]]
+        if each["state"] == "absent" and period in ("past", "current"):
+            rows.append({"site": each["site"], "state": "absent", "name": None, "summary": each["note"]})
+    rows.sort(key=lambda row: _FILES_WORST_FIRST.index(row["state"]))
+    matching = [
+        row
+        for row in rows
+        if state in ("", row["state"]) and matches(row["state"], row["site"], row["name"], row["summary"])
+    ]
+    return _page(matching, offset, limit) | {
+        "day": found["day"],
+        "period": period,
+        "counts": Counter(row["state"] for row in rows),
+        "senders": sum(bool(each["files"]) for each in found["sites"]),
+    }
+
+
+@operation
+def trace_page(admin: Admin, search: str = "", offset: Offset = 0, limit: Limit = 20) -> Any:
+    """The flows that have an id, or else those whose file's name and origin match, newest first."""
+    text, matches = storable(search.strip().lower()), _search(search).matches
+    named = sa.select(*_journal["position", "flow", "subject", "origin"]).where(_journal.subject.is_not(None))
+    with admin.node.store.database.reading() as connection:
+        flows = []
+        # A flow's whole id has an index, so it needs no search.
+        if not re.fullmatch("[0-9a-f]{32}", text) or not (flows := flows_of_id(connection, text)):
+            rows = connection.execute(named).all() if text else ()
+            found = sorted((position, flow) for position, flow, name, origin in rows if matches(name, origin))
+            flows = list(dict.fromkeys(flow for _, flow in reversed(found))) or flows_of_id(connection, text)
+        return {"rows": describe_flows(connection, flows[offset : offset + limit]), "total": len(flows)}
+
+
+@operation
+def sites_page(admin: Admin, search: str = "", offset: Offset = 0, limit: Limit = 50) -> Any:
+    """The sites that have reported, and those that are expected and never have, worst first."""
+    reported = admin.node.reports.get("sites", list)()
+    rows: list[dict[str, Any]] = [
+        *reported,
+        *({"name": name, "unheard": True} for name in unheard_sites(admin.node, reported)),
+    ]
+    rows = [row | {"state": next(filter(row.get, _SITES_WORST_FIRST), "running")} for row in rows]
+    rows.sort(key=lambda row: _SITES_WORST_FIRST.index(row["state"]))
+    matches = _search(search).matches
+    matching = [row for row in rows if matches(row["state"], row["name"], row.get("version"), *row.get("down", ()))]
+    return _page(matching, offset, limit)
+
+
+@operation
+def groups_page(admin: Admin, search: str = "", offset: Offset = 0, limit: Limit = 50) -> Any:
+    """The open groups, oldest first, and as `unseen` the assemblies that cannot be asked for theirs."""
+    counted = admin.ask("administer", operation="groups", arguments={"limit": 0})
+    each_endpoint = [_groups_at(admin, each["endpoint"]) for each in counted if each["result"]["count"]]
+    groups = heapq.merge(*each_endpoint, key=lambda group: datetime.fromisoformat(group["opened"]))
+    if (wanted := _search(search)).words:
+        matching = [each for each in groups if wanted.matches(each["group"], each["endpoint"], each["waits_for"])]
+        page = _page(matching, offset, limit)
+    else:
+        total = sum(each["result"]["count"] for each in counted)
+        page = {"rows": list(islice(groups, offset, offset + limit)), "total": total}
+    return page | {"unseen": sorted(set(_unable_to_list_groups(admin)))}
+
+
+def _groups_at(admin: Admin, endpoint: str) -> Iterator[dict[str, Any]]:
+    """In several steps, so that the endpoint's messages get their turn."""
+    arguments = {"limit": _GROUPS_PER_STEP, "after": 0}
+    while True:
+        [answer] = admin.ask("administer", operation="groups", endpoint=endpoint, arguments=arguments)
+        groups = answer["result"]["groups"]
+        yield from (each | {"endpoint": endpoint} for each in groups)
+        if len(groups) < _GROUPS_PER_STEP:
+            return
+        arguments["after"] = groups[-1]["version"]
+
+
+def _unable_to_list_groups(admin: Admin) -> Iterator[str]:
+    for name, loaded in list(admin.node.assemblies.loaded.items()):
+        shut_down = [each for unit in loaded.units if unit.state == State.SHUTDOWN for each in unit.endpoints]
+        if loaded.failure or any("groups" in each.binding.endpoint.admin_operations for each in shut_down):
+            yield name
