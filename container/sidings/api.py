@@ -25,6 +25,7 @@ from sidings.exchange.paths import MessagePath
 from sidings.exchange.patterns import Pattern
 from sidings.exchange.secrets import Secret, redact
 from sidings.exchange.selectors import Selector
+from sidings.exchange.tls import tls_failure
 from sidings.exchange.xml import (
     BadXml,
     Element,
@@ -98,6 +99,7 @@ __all__ = [
     "serialize",
     "setting",
     "suggestion",
+    "tls_failure",
     "xml_parser",
 ]
 
@@ -362,6 +364,21 @@ class Context(Protocol):
     def remember(self, key: str) -> bool:
         """Commits a key at once, to mark that something which cannot be undone is about to start. False if known."""
 
+    def kept(self, name: str) -> Any:
+        """What `keep` was last given under this name, on any node of the store, or None."""
+
+    def keep(self, name: str, value: Any) -> None:
+        """Commits a small JSON value at once, for good. None removes it. Begin the name with the component's."""
+
+    def stamp(self, count: int = 1) -> int:
+        """The first of `count` numbers that are higher than all given before, even if the clock was set back.
+
+        They are about the time in microseconds, so those of different stores can be compared too.
+        """
+
+    def held(self, order_key: str) -> list[str]:
+        """The ids of the held exchanges that have this order key, oldest first."""
+
     def call(
         self,
         message: Message,
@@ -422,6 +439,8 @@ class Endpoint(Generic[SettingsT]):
     """Other sites may reach it over the link, unless the unit says otherwise."""
     operations: Sequence[str] = ()
     """If it takes only these, `sidings check` reports a unit beside it that sends another."""
+    sample: Message | None = None
+    """The shape of all that it sends to `out`, where that is fixed. `sidings check` shows it to `check_request`."""
     needs_outputs: Sequence[str] = ()
     """`sidings check` reports those that are not wired."""
     admin_operations: Sequence[str] = ()
@@ -448,6 +467,16 @@ class Endpoint(Generic[SettingsT]):
 
     def handle(self, exchange: Exchange, step: Step) -> None:
         raise Rejected(f"{self.context.address} takes no messages.")
+
+    def series(self, exchange: Exchange) -> str:
+        """Stored exchanges of one series run one at a time, in order. A held one keeps back only its own order key.
+
+        Empty for none. It must be quick, and give the same answer each time.
+        """
+        return ""
+
+    def check_request(self, operation: str, sample: Message) -> None:
+        """Raises `Rejected` if it would refuse every message of this shape. It touches nothing outside."""
 
     def handle_timer(self, name: str, step: Step) -> None:
         raise NotImplementedError

@@ -13,11 +13,21 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
-from sidings.api import Context, DescriptorError, Exchange, Message, Outage, OutcomeUnknown, Pattern, Rejected, Step
+from sidings.api import (
+    Context,
+    DescriptorError,
+    Exchange,
+    Message,
+    Outage,
+    OutcomeUnknown,
+    Pattern,
+    Rejected,
+    Step,
+    tls_failure,
+)
 from sidings_components.common.http_headers import ID_HEADER, STATUS, headers_of, properties_of, retry_after
 from sidings_components.common.http_reading import read_message, readable
 from sidings_components.common.http_settings import CallingSettings, basic
-from sidings_components.common.http_tls import tls_failure
 from sidings_components.common.http_urls import ShownUrl
 from sidings_components.common.http_writing import Body
 

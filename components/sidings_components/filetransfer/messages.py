@@ -66,6 +66,14 @@ class Packer:
             refusal = f"{name}: {str(error).rstrip('.')}. Correct the file or the unit, and drop the file again."
             return self._as_attachment(name, stream, size), refusal
 
+    def sample(self) -> Message | None:
+        """None where the file's own content shapes the message."""
+        file = Attachment("file", 0, "", inline=b"")
+        if self._skeleton and b"$content" not in self._skeleton:
+            content = self._skeleton.replace(b"$attachment", reference_to(file).encode())
+            return Message(content, attachments=(file,) if b"$attachment" in self._skeleton else ())
+        return Message(attachments=(file,)) if self._shape == self._as_attachment else None
+
     def _as_xml(self, name: str, stream: BinaryIO, size: int) -> Message:
         content = read_content(stream, size)
         parse_xml(content)

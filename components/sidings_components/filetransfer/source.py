@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from sidings.api import Consumer, Context, Offer, Outage, Poll
+from sidings.api import Consumer, Context, Offer, Outage, Poll, derived_id
 from sidings_components.filetransfer.archive import Archive
 from sidings_components.filetransfer.claims import Claim, owner_name
 from sidings_components.filetransfer.disk import cause
@@ -29,6 +30,7 @@ class FolderSource(Consumer[SourceSettings]):
     def __init__(self, settings: SourceSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._packer = Packer(settings, context)
+        self.sample = self._packer.sample()
         self._scanner = Scanner(Wildcards(settings.filename), settings.marker, settings.subfolders)
         self._waiting = WaitingRoom(settings)
         self._doorbell = Doorbell(settings.folder, settings.subfolders, context.wake)
@@ -133,7 +135,10 @@ class FolderSource(Consumer[SourceSettings]):
                 accepted[claim] += file.names
                 self._waiting.forget(file)
         if offers:
-            self.context.accept(*offers)
+            stamps = enumerate(offers, self.context.stamp(len(offers)))
+            self.context.accept(
+                *(replace(each, message=each.message.with_environment({"File/Taken": at})) for at, each in stamps)
+            )
         for claim in claims:
             self._put_away(claim, accepted[claim])
         return len(offers)
@@ -180,6 +185,11 @@ class FolderSource(Consumer[SourceSettings]):
         below = file.folder.parts[len(self.settings.folder.parts) :]
         origin = self.settings.origin or (shown(below[0]) if below else self.context.node_name)
         about = {"File/Name": name, "File/Directory": shown(file.folder), "File/Size": size}
+        if file.marker:
+            about["File/Marker"] = shown(file.marker)
+        if not (self.settings.origin or below):
+            # Another node may watch this folder too, or this one may be given another name.
+            about["File/Folder"] = derived_id(shown(file.folder.resolve().name), file.folder.stat().st_ino)
         return Offer(
             claim.key_of(file.name),
             message.with_environment(about),

@@ -20,6 +20,6 @@ def sidings_provider() -> type[Provider[Any]]:
 
 @hook
 def sidings_commands() -> Sequence[click.Command]:
-    from sidings_components.job.commands import load, receipts_ddl
+    from sidings_components.job.commands import load, receipts_ddl, start_afresh
 
-    return [load, receipts_ddl]
+    return [load, receipts_ddl, start_afresh]

@@ -12,11 +12,20 @@ FAULT_LIMIT = 100
 _SHOWN_CHARACTERS = 60
 
 
+Span = tuple[tuple[int, int], tuple[int, int]]
+"""The line, from 1, and the offset in it, of a cell's start and of its end."""
+
+
 class Flaw(NamedTuple):
     line: int | None
     """Where the row begins."""
     column: str
     cause: str
+    settings: Sequence[str] = ()
+    """Those that could cure it."""
+    field: int | None = None
+    """Counted from 1."""
+    span: Span | None = None
 
     def describe(self, file: str) -> str:
         line = f", line {self.line}" if self.line else ""
@@ -27,18 +36,25 @@ class Flaw(NamedTuple):
 class Unreadable(Exception):
     """No row of this file can be trusted, so it is refused even by a job that loads good rows."""
 
-    def __init__(self, *flaws: Flaw) -> None:
+    def __init__(self, *flaws: Flaw, encoding: str | None = None) -> None:
         super().__init__(flaws)
         self.flaws = flaws
+        self.encoding = encoding
+        """The one that the file was read in, or seems to have."""
+
+
+class NoHeader(Unreadable):
+    """As in the rest of a file whose first part was taken too soon."""
 
 
 class Refused(Rejected):
-    def __init__(self, file: str, flaws: Sequence[Flaw]) -> None:
+    def __init__(self, file: str, flaws: Sequence[Flaw], encoding: str | None = None) -> None:
         self.flaws = sorted(flaws, key=lambda flaw: flaw.line or 0)[:FAULT_LIMIT]
         lines = [flaw.describe(file) for flaw in self.flaws]
         if len(lines) == FAULT_LIMIT:
             lines.append(f"These are the first {FAULT_LIMIT} faults.")
-        super().__init__("\n".join(lines) + ("\n" if len(lines) > 1 else " ") + "Nothing was loaded.")
+        reason = "\n".join(lines) + ("\n" if len(lines) > 1 else " ") + "Nothing was loaded."
+        super().__init__(reason, details={"faults": [each._asdict() for each in self.flaws], "encoding": encoding})
 
 
 def quoted(text: str) -> str:

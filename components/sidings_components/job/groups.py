@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 from sidings.api import Outage
 from sidings_components.common.databases import Database
-from sidings_components.job.loader import Loader, Order, Outcome
+from sidings_components.job.load import TableChanged
+from sidings_components.job.loader import Loader
+from sidings_components.job.orders import Order, Outcome
 
 WORKERS = 16
 """A group is no larger than the number of workers that wait."""
@@ -35,7 +37,7 @@ class GroupingLoader(Loader):
         self._lock = threading.Condition()
 
     def load(self, order: Order) -> Outcome:
-        if order.file.size > _SMALL_BYTES or order.rejects or order.dry_run:
+        if order.file.size > _SMALL_BYTES or order.rejects or order.dry_run or order.only_new:
             return super().load(order)
         ticket = _Ticket(order)
         if group := self._join(ticket):
@@ -67,6 +69,8 @@ class GroupingLoader(Loader):
         results: Sequence[Outcome | Outage | None] = [None] * len(group)
         try:
             results = self.load_together([each.order for each in group])
+        except TableChanged:
+            pass
         except Outage as outage:
             results = [outage] * len(group)
         except Exception:

@@ -8,7 +8,9 @@
     <s:alias>petals-se-talend</s:alias>
     <s:namespace>urn:sidings:job</s:namespace>
     <s:namespace>http://petals.ow2.org/components/talend/version-1</s:namespace>
+    <s:parameter>validate-exchange-by-wsdl</s:parameter>
     <s:command name="load">Load one CSV file into a table, with no node.</s:command>
+    <s:command name="start-afresh">Create again a job's table that is gone for good.</s:command>
     <s:command name="receipts-ddl">Print the SQL that creates the receipts' table.</s:command>
   </component>
 </jbi>

@@ -12,6 +12,8 @@ from sidings_components.job.faults import FAULT_LIMIT, Flaw
 from sidings_components.job.reading.batches import BadRow
 from sidings_components.job.reading.file import FileReader
 
+_LONGEST_NAME = 255
+
 
 class Rejects:
     """Counts the bad rows of one pass, and keeps their first faults."""
@@ -52,7 +54,7 @@ class RejectsFile(Rejects):
 
     def __init__(self, path: Path, reader: FileReader, name: str) -> None:
         super().__init__()
-        self._paths = [path, path.with_name(f"{path.name}.faults.txt")]
+        self._paths = [path, _beside(path, "", ".faults.txt")]
         self._reader = reader
         self._name = name
         self._streams: list[BinaryIO] = []
@@ -94,4 +96,10 @@ class RejectsFile(Rejects):
 
 
 def _unfinished(path: Path) -> Path:
-    return path.with_name(f".{path.name}.part")
+    return _beside(path, ".", ".faults.part" if path.name.endswith(".faults.txt") else ".part")
+
+
+def _beside(path: Path, prefix: str, suffix: str) -> Path:
+    """The name is cut where it would be too long for a file system."""
+    name = os.fsencode(path.name)[: _LONGEST_NAME - len(prefix + suffix)].decode(errors="ignore")
+    return path.with_name(prefix + name + suffix)

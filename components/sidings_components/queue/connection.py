@@ -11,8 +11,7 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
-from sidings.api import Message, Outage
-from sidings_components.common.http_tls import tls_failure
+from sidings.api import Message, Outage, tls_failure
 from sidings_components.queue.names import BrokerUrl
 
 CLOSE_SECONDS = 2

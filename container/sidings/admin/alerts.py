@@ -20,6 +20,7 @@ from sidings.bus.lane import Lane
 from sidings.bus.sources import Source
 from sidings.deployment.node import Node
 from sidings.deployment.refusals import WrongUsage
+from sidings.exchange.exchange import ALERT_FLOW
 from sidings.store import tables
 from sidings.store.changes import Change, Outgoing
 
@@ -27,8 +28,6 @@ _LOOK_EVERY = 5
 # Commits from several nodes may land a little out of time order.
 _OVERLAP = 60
 _PER_COMMIT = 500
-# Marks the flows of alerts, so that an alert that is held raises no further one.
-_ALERT_FLOW = "a1e27a1e"
 
 
 class Alerts:
@@ -63,7 +62,7 @@ class Alerts:
         query = sa.select(column.id, column.flow, column.place, column.held_at, sa.func.substr(column.reason, 1, 2000))
         query = query.where(column.held_at.is_not(None), column.held_at >= self._held_since)
         with self._node.store.database.reading() as connection:
-            rows = connection.execute(query.where(~column.flow.startswith(_ALERT_FLOW))).all()
+            rows = connection.execute(query.where(~column.flow.startswith(ALERT_FLOW))).all()
         for id, flow, place, held_at, reason in rows:
             facts = {"kind": "held", "about": place, "since": iso(held_at), "reason": reason, "id": id, "flow": flow}
             yield f"held {id} {held_at}", facts
@@ -102,6 +101,6 @@ class Alerts:
         message = Message(serialize(alert), properties={"kind": facts["kind"]})
         id = derived_id(node.store.id, "alert", key)
         exchange = intake.first_exchange(id, Offer("", message), Output("", target), node.name)
-        exchange = replace(exchange, flow=_ALERT_FLOW + id)
+        exchange = replace(exchange, flow=ALERT_FLOW + id)
         entry = journal_entry(node.clock.time(), exchange, "alerts", "accepted", f"{facts['kind']}: {facts['about']}")
         return Change(sends=[Outgoing.of(exchange)], journal=[entry], key=id)

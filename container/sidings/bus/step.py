@@ -101,6 +101,10 @@ class RecordingStep:
         if wired is None:
             raise Rejected(self._not_wired(str(output)))
         exchange = self._caused(wired, message, operation, pattern or wired.pattern or Pattern.IN_OUT)
+        # A callee's refusal is what held this exchange, so the operator's answer is for the callee.
+        exchange = msgspec.structs.replace(
+            exchange, confirmed=self._exchange.confirmed, only_new=self._exchange.only_new
+        )
         if not self.pending or self._exchange.key:
             exchange = msgspec.structs.replace(exchange, key=key_of_call(exchange))
         chain = (*(self.pending.chain if self.pending else ()), self._lane)

@@ -134,6 +134,18 @@ class EndpointContext:
         self.node.bus.commit([change])
         return not change.repeat
 
+    def kept(self, name: str) -> Any:
+        return self.node.store.fact(f"kept:{name}")
+
+    def keep(self, name: str, value: Any) -> None:
+        self.node.bus.write(lambda _: self.node.store.set_fact(f"kept:{name}", value))
+
+    def stamp(self, count: int = 1) -> int:
+        return self.node.bus.write(lambda _: self.node.store.stamp(self.node.clock.time(), count))
+
+    def held(self, order_key: str) -> list[str]:
+        return self.node.store.held_with_key(order_key)
+
     def call(
         self,
         message: Message,

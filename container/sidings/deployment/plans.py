@@ -13,6 +13,7 @@ from sidings.api import (
     Address,
     DescriptorError,
     Problem,
+    Rejected,
     namespace_of,
 )
 from sidings.bus.binding import INTERNAL
@@ -112,7 +113,7 @@ class Plan:
             if each.binding.address.key in seen:
                 self.problems.append(each.problem(f"{each.binding.name} is provided twice."))
             seen.add(each.binding.address.key)
-        self.problems += self._unknown_operations()
+        self.problems += self._refused_requests()
         for each in self.endpoints:
             each.context.kin = [other for other in self.endpoints if other.binding.component == each.binding.component]
         for component in {unit.component: None for unit in self.units}:
@@ -121,15 +122,22 @@ class Plan:
                 with self._collecting():
                     self.problems += component.call("sidings_check", endpoints=own) or ()
 
-    def _unknown_operations(self) -> Iterator[Problem]:
-        known = {each.binding.address: each.binding.endpoint.operations for each in self.endpoints}
+    def _refused_requests(self) -> Iterator[Problem]:
+        known = {each.binding.address: each.binding.endpoint for each in self.endpoints}
         connections = {each.consumer: each.provider for each in self.connections}
         for sender in self.endpoints:
             for output in sender.binding.outputs:
-                provider = resolve(output.address, known, connections)
-                if provider and output.operation and known[provider] and output.operation not in known[provider]:
-                    choices = ", ".join(known[provider])
+                if (provider := resolve(output.address, known, connections)) is None:
+                    continue
+                operations, sample = known[provider].operations, sender.binding.endpoint.sample
+                if output.operation and operations and output.operation not in operations:
+                    choices = ", ".join(operations)
                     yield sender.problem(f'{provider} has no operation "{output.operation}". Use one of: {choices}.')
+                elif sample and output.name == "out":
+                    try:
+                        known[provider].check_request(output.operation, sample)
+                    except Rejected as error:
+                        yield sender.problem(f"{provider} would refuse what this sends. {error}")
 
     @contextmanager
     def _collecting(self) -> Iterator[None]:

@@ -16,7 +16,9 @@ from sidings.exchange.message import Message
 from sidings.exchange.patterns import Pattern
 
 HOP_LIMIT = 100
-_TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}")
+ALERT_FLOW = "a1e27a1e"
+"""Begins the flow of an alert. What is held in such a flow raises no alert, so no sender may choose it."""
+_TRACEPARENT = re.compile(rf"00-(?!0{{32}}|{ALERT_FLOW})" r"([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}")
 _empty_digest = blake2b(digest_size=12)
 # Ids must be unique, and need not be secret. Asking the system for each would give up the interpreter lock.
 _chance = random.Random()

@@ -16,7 +16,7 @@ from sidings.exchange.message import Blob
 from sidings.store import changes
 from sidings.store.blobs import Blobs, FileBlobs, TableBlobs
 from sidings.store.changes import Change, Outgoing
-from sidings.store.codec import DAMAGE, Codec
+from sidings.store.codec import DAMAGE, Codec, order_column
 from sidings.store.database import Database, Row, StoreError
 from sidings.store.membership import Alone, Member
 from sidings.store.sqlite import Sqlite
@@ -143,6 +143,16 @@ class Store:
     def state_page(self, owner: str, start: bytes, end: bytes, count: int) -> list[tuple[bytes, bytes]]:
         statement = "SELECT key, value FROM sidings_state WHERE owner = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?"
         return self.database.read(statement, owner, start, end, count)
+
+    def held_with_key(self, order_key: str) -> list[str]:
+        query = "SELECT position, id FROM sidings_exchanges WHERE held_at IS NOT NULL AND order_key = ?"
+        return [id for _, id in sorted(self.database.read(query, order_column(order_key)))]
+
+    def stamp(self, now: float, count: int) -> int:
+        last = self.database.execute("SELECT value FROM sidings_facts WHERE name = 'stamp'")
+        first = max(int(now * 1e6), int(last[0][0]) + 1 if last else 0)
+        self.set_fact("stamp", first + count - 1)
+        return first
 
     def fact(self, name: str) -> Any:
         rows = self.database.read("SELECT value FROM sidings_facts WHERE name = ?", name)

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from unittest.mock import ANY
 
 import pytest
 
@@ -39,6 +40,8 @@ def test_a_file_is_taken_when_its_quiet_time_is_over(inbox):
     inbox.wait(0.1)
     assert inbox.received == [("sales.csv", ROWS)]
     assert inbox.sent[0].message.environment == {
+        "File/Taken": int(inbox.node.clock.time() * 1e6),
+        "File/Folder": ANY,
         "File/Name": "sales.csv",
         "File/Directory": str(inbox.path),
         "File/Size": len(ROWS),

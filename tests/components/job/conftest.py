@@ -8,7 +8,8 @@ import servers
 from sidings.api import Rejected
 from sidings_components.common.database_urls import database_url
 from sidings_components.common.databases import Database
-from sidings_components.job.loader import Loader, Order
+from sidings_components.job.loader import Loader
+from sidings_components.job.orders import Order
 from sidings_components.job.reading import file as file_reading
 from sidings_components.job.reading import text as text_reading
 from sidings_components.job.reading.file import InputFile
@@ -30,11 +31,12 @@ class Target:
         self.loader = Loader(database)
         server.run(f"CREATE TABLE {self.name} ({columns})")
 
-    def order(self, content, *, name="shop.csv", origin="lyon", id=None, again=False, dry_run=False, **rules):
+    def order(self, content, *, name="shop.csv", origin="lyon", id=None, **rules):
         content = content.encode() if isinstance(content, str) else content
         file = InputFile(name, len(content), sha256(content).hexdigest(), lambda: io.BytesIO(content), origin)
+        asked = {each: rules.pop(each) for each in ("again", "dry_run", "only_new", "now", "taken") if each in rules}
         rules = Rules(**{"table": self.name} | rules)
-        return Order(id or os.urandom(12).hex(), file, rules, again, rules.rejects, dry_run)
+        return Order(id or os.urandom(12).hex(), file, rules, rejects=rules.rejects, **asked)
 
     def load(self, content, **options):
         return self.loader.load(self.order(content, **options))

@@ -10,7 +10,7 @@ from sqlalchemy.dialects import mssql, oracle
 from sidings.api import Rejected
 from sidings_components.job.catalogs.standard import OracleCatalog, SqlServerCatalog
 from sidings_components.job.rules import Rules
-from sidings_components.job.values.columns import Column, ColumnReader
+from sidings_components.job.values.columns import Column, ColumnReader, Conventions
 from sidings_components.job.values.kinds import Unfit
 
 pytestmark = pytest.mark.filterwarnings("ignore:Did not recognize type")
@@ -257,7 +257,7 @@ def test_a_date_in_an_array_that_reads_in_two_ways_needs_the_setting(postgresql_
 )
 def test_types_as_the_dialects_of_other_databases_give_them(catalog, type_, kept, refused):
     kind = catalog.kind(type_, Rules(table="t"))
-    reader = ColumnReader(Column("v", kind), kind, next(iter(kind.spellings)))
+    reader = ColumnReader(Column("v", kind), kind, Conventions(next(iter(kind.spellings))))
     assert reader.read(kept) == (kept or None)
     with pytest.raises(Unfit):
         reader.read(refused)

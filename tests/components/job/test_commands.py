@@ -1,6 +1,7 @@
 """`sidings load` and `sidings receipts-ddl`."""
 
 import errno
+import json
 import os
 import pty
 import stat
@@ -141,3 +142,15 @@ def test_each_folder_made_for_rejects_is_synced_and_none_above(load, tmp_path, m
     load("sold,price\n,2\n,x\n", "--rejects", tmp_path / "a/b/c/bad.csv")
     assert {(tmp_path / each).stat().st_ino for each in ("", "a", "a/b", "a/b/c")} <= synced
     assert tmp_path.parent.stat().st_ino not in synced
+
+
+def test_json_tells_the_outcomes_apart(load, tmp_path):
+    def report(content, *options):
+        found = json.loads(load(content, "--json", *options).stdout)
+        return [found[each] for each in ("outcome", "lines", "header", "skipped", "loaded", "rejected")]
+
+    assert report("Sales\nsold,price\n,1\n") == ["loaded", 3, 1, 1, 1, 0]
+    assert report("sold,price\n,1\n")[0] == report("sold,price\n,1\n,2\n")[0] == "duplicate"
+    assert report("sold,price\n,1\n,2\n", "--only-new") == ["loaded", 3, 1, 1, 1, 0]
+    assert report("sold,price\n,3\n,x\n") == report("") == ["refused", 0, 0, 0, 0, 0]
+    assert report("sold,price\n,3\n,x\n", "--rejects", tmp_path / "bad.csv") == ["partial", 3, 1, 0, 1, 1]

@@ -11,8 +11,9 @@ from sidings.api import Outage, Rejected
 from sidings_components.common import databases
 from sidings_components.common.database_urls import database_url
 from sidings_components.common.databases import Database
-from sidings_components.job import loader, sinks
-from sidings_components.job.loader import Duplicate, Loader
+from sidings_components.job import rejects, sinks, writing
+from sidings_components.job.history import Unconfirmed
+from sidings_components.job.loader import Loader
 from sidings_components.job.rules import DeclaredColumn, Fill, Rename
 
 STOCK = "sku VARCHAR(10) PRIMARY KEY, amount INTEGER"
@@ -29,7 +30,7 @@ def test_the_same_bytes_from_one_origin_are_a_duplicate(table):
     target = table("a INTEGER")
     target.refusal("a\nx\n", name="sales.csv")
     target.load("a\n1\n", name="sales.csv")
-    with pytest.raises(Duplicate, match=r"copy\.csv is a duplicate: the same bytes from lyon were loaded as sales"):
+    with pytest.raises(Unconfirmed, match=r"copy\.csv is a duplicate: the same bytes from lyon were loaded as sales"):
         target.load("a\n1\n", name="copy.csv")
     target.load("a\n2\n", name="sales.csv")
     target.load("a\n1\n", origin="Lyon")
@@ -47,7 +48,7 @@ def test_of_loads_that_race_only_one_commits(table, same_id):
         start.wait()
         try:
             return Loader(target.database).load(target.order("a\n1\n", id=same_id and target.name)).loaded
-        except Duplicate:
+        except Unconfirmed:
             return 0
 
     with ThreadPoolExecutor(4) as threads:
@@ -247,7 +248,7 @@ def test_sqlite_does_not_skip_a_row_in_silence(sqlite_table):
 
 
 def test_any_other_database_is_written_through_sqlalchemy(postgresql_table, monkeypatch):
-    monkeypatch.setattr(loader, "SINKS", {})
+    monkeypatch.setattr(writing, "SINKS", {})
     target = postgresql_table("a DATE, b DECIMAL(4, 2), c BOOLEAN, d TEXT")
     target.load("a;b;c;d\n14/12/2026;4,99;oui;\n")
     assert [str(each) for each in target.rows()[0]] == ["2026-12-14", "4.99", "True", "None"]
@@ -308,7 +309,7 @@ def test_a_long_run_of_bad_rows_is_no_silence(request, kind, mode, first, small_
     target = request.getfixturevalue(f"{kind}_table")("a INTEGER PRIMARY KEY")
     order = target.order(f"a\n{first}\n" + "x\n" * 1500 + "2\n", mode=mode, rejects=tmp_path / "bad.csv")
     # The server's own clock is under test, so the reading must really be slow.
-    monkeypatch.setattr(loader.Rejects, "end_batch", lambda _: time.sleep(0.06))
+    monkeypatch.setattr(rejects.Rejects, "end_batch", lambda _: time.sleep(0.06))
     impatient = Database(database_url(target.server.url, tmp_path))
     try:
         assert Loader(impatient).load(order).loaded == 2

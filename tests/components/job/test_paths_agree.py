@@ -9,13 +9,28 @@ from sidings_components.job.reading import file as file_reading
 from sidings_components.job.reading import text as text_reading
 from sidings_components.job.reading.file import FileReader, InputFile
 from sidings_components.job.reading.layout import LayoutFinder
-from sidings_components.job.rules import Rules
+from sidings_components.job.reading.matching import Matcher
+from sidings_components.job.rules import Empty, Rename, Rules
 from sidings_components.job.values.columns import Column, Undecided
 from sidings_components.job.values.dates import Day
 from sidings_components.job.values.kinds import Text, Truth
 from sidings_components.job.values.numbers import SqliteExact, Whole
 
-WORDS = ["a", "00123", "NULL", "é😀", "\\N", " x ", '"a,b;c"', '"two\nlines"', '"cr\r\nlf"', '"27"" matt"', "", '""']
+WORDS = [
+    "a",
+    "00123",
+    "NULL",
+    "é😀",
+    '="007"',
+    "a\\\\b",
+    " x ",
+    '"a,b;c"',
+    '"two\nlines"',
+    '"cr\r\nlf"',
+    '"27"" matt"',
+    "",
+    '""',
+]
 ODD = [
     "+5",
     " 5",
@@ -30,12 +45,29 @@ ODD = [
     "-0",
     " ",
     "x" * 13,
+    *("\\N", "5.1E+12", ' "spaced"', "N/A", "#x", "x\\,y", '"a,,,,,\n,,,,,b"', "Total"),
 ]
 DAMAGE = ['"', '""', "\n", "\r", "\r\n", "\0", ",", ";", "\ufeff", "\\", "\n,,,,,\n", "\n \n", "\x1a", "\n\ufeff"]
 
 
+SETTINGS = [
+    {"quote": '"'},
+    {"quote": "'"},
+    {"escape": "\\", "null": ("\\N",)},
+    {"null": ("NULL", "N/A", "7", "")},
+    {"empty": (Empty(column="a"), Empty(column="c", value="0"), Empty(column="f", value="none"))},
+    {"skip": ("^#", "^NULL.*NON")},
+    {"short_rows": True},
+    {"ignore": ("#1", "a")},
+    {"rename": (Rename(from_="#1", to="f"), Rename(from_="#6", to="a"))},
+    {"date_format": ("%d/%m/%Y",)},
+    {"as_written": ("*",)},
+]
+
+
 def make_file(chance):
-    separator, end = chance.choice(",;\t"), chance.choice(["\n", "\r\n", "\r"])
+    separator, end = chance.choice([*",;\t,;\t", "@@@", "¦"]), chance.choice(["\n", "\r\n", "\r"])
+    settings = {name: value for each in chance.sample(SETTINGS, chance.randrange(3)) for name, value in each.items()}
     prices = chance.choice([["4.99", "1249.00", '"1,249.5"', "7", ""], ['"4,99"', '"1 249,00"', "7", '"-0,5"']])
     days = chance.choice([["2026-12-14", "2024-02-29", ""], ["14/12/2026", "03/04/2026"]])
     cells = [WORDS, days, ["1", "-12", "007"], prices, ["true", "NON", ""], WORDS]
@@ -48,21 +80,28 @@ def make_file(chance):
     nullable = chance.random() < 0.5
     kinds = [Text(12), Day(None), Whole([], 16), SqliteExact([], 10, 2), Truth(), Text()]
     columns = [Column(name, kind, nullable or name != "c") for name, kind in zip("abcdef", kinds, strict=True)]
-    return (separator.join("abcdef") + end + body).encode(chance.choice(["utf-8", "utf-16"])), columns
+    text = (separator.join("abcdef") + end + body).replace('"', settings.get("quote", '"'))
+    if len(separator) > 1 and chance.random() < 0.5:
+        text, settings = text.replace('"', ""), settings | {"quote": "none"}
+    return text.encode(chance.choice(["utf-8", "utf-16"])), columns, Rules(separator=separator, **settings)
 
 
-def read(content, columns, *, fast, used):
+def read(content, columns, rules, *, fast, used):
     file = InputFile("f", len(content), "", lambda: io.BytesIO(content))
-    reader = FileReader(file, LayoutFinder("t", columns, Rules()), "")
+    try:
+        reader = FileReader(file, LayoutFinder(Matcher("t", columns, rules)), "")
+    except Unreadable as unreadable:
+        return "unreadable", unreadable.flaws
     while True:
-        bad, text, rows = [], b"", []
+        bad, text, compared, rows = [], b"", b"", []
         try:
             for batch in reader.batches(bad.append, fast=fast):
                 used[type(batch).__name__] += 1
                 text += batch.tab_separated()
-                values = (batch.values(index, each.kind) for index, each in enumerate(columns))
+                compared += batch.comparable([2, 0, 3], {2, 3}).tab_separated()
+                values = (batch.values(index, each.kind) for index, each in enumerate(reader.cells.columns))
                 rows += zip(*values, strict=True)
-            return "read", text, rows, bad
+            return "read", text, rows, bad, compared, reader.skipped, reader.has_line_end
         except Undecided as doubt:
             try:
                 reader.settle(doubt)
@@ -75,12 +114,12 @@ def read(content, columns, *, fast, used):
 def test_the_two_paths_agree(monkeypatch):
     monkeypatch.setattr(file_reading, "ARROW_FROM_BYTES", 0)
     used = Counter()
-    for seed in range(400):
+    for seed in range(700):
         chance = random.Random(seed)
-        content, columns = make_file(chance)
+        content, columns, rules = make_file(chance)
         monkeypatch.setattr(text_reading, "BLOCK_BYTES", chance.choice([101, 256, 700]))
-        standard = read(content, columns, fast=False, used=Counter())
-        assert read(content, columns, fast=True, used=used) == standard, f"seed {seed}"
+        standard = read(content, columns, rules, fast=False, used=Counter())
+        assert read(content, columns, rules, fast=True, used=used) == standard, f"seed {seed}"
         used[standard[0]] += 1
         used["with bad rows"] += standard[0] == "read" and bool(standard[3])
     assert used["ArrowBatch"] > 1000
@@ -90,11 +129,11 @@ def test_the_two_paths_agree(monkeypatch):
 def test_the_size_of_a_block_changes_no_row(monkeypatch):
     compared = 0
     for seed in range(150):
-        content, columns = make_file(random.Random(seed))
+        content, columns, rules = make_file(random.Random(seed))
         results = []
         for size in (7, 2**19):
             monkeypatch.setattr(text_reading, "BLOCK_BYTES", size)
-            results.append(read(content, columns, fast=False, used=Counter()))
+            results.append(read(content, columns, rules, fast=False, used=Counter()))
         if results[1][0] == "read" and not results[1][3]:
             compared += 1
             assert results[0] == results[1], f"seed {seed}"
@@ -104,6 +143,6 @@ def test_the_size_of_a_block_changes_no_row(monkeypatch):
 def test_short_lines_do_not_make_large_batches():
     content = b"a\n" + b"1\n" * 100_000
     file = InputFile("f", len(content), "", lambda: io.BytesIO(content))
-    reader = FileReader(file, LayoutFinder("t", [Column("a", Text())], Rules()), "")
+    reader = FileReader(file, LayoutFinder(Matcher("t", [Column("a", Text())], Rules())), "")
     sizes = [len(each) for each in reader.batches(print)]
     assert (sum(sizes), max(sizes) < 40_000) == (100_000, True)

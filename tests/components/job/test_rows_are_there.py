@@ -14,7 +14,7 @@ from sidings_components.job.reading.batches import ListBatch, Source
 from sidings_components.job.rules import DeclaredColumn, Rules
 from sidings_components.job.sinks import SINKS
 from sidings_components.job.tables import NoTable, find_table, hold_columns
-from sidings_components.job.values.columns import ColumnReader
+from sidings_components.job.values.columns import ColumnReader, Conventions
 
 ROWS = [("1", "a"), ("2", "b"), ("3", "c")]
 PAIR = "id INTEGER PRIMARY KEY, v VARCHAR(5)"
@@ -23,7 +23,7 @@ PAIR = "id INTEGER PRIMARY KEY, v VARCHAR(5)"
 def skipped(target, rows, *, name=None, key=(), streams=True):
     rules = Rules(table=name or target.name)
     table = find_table(target.database, rules)
-    readers = [ColumnReader(each, each.kind, None) for each in table.columns(rules)]
+    readers = [ColumnReader(each, each.kind, Conventions()) for each in table.columns(rules)]
     batch = ListBatch(list(zip(*rows, strict=True)), [Source(1, "")] * len(rows))
     with target.database.transaction() as connection:
         assert hold_columns(connection, table)

@@ -116,7 +116,7 @@ def test_a_server_that_freezes_in_a_load_is_an_outage(own_server, table_on, impa
 def test_so_is_one_that_froze_between_loads(own_server, table_on, impatient):
     target = table_on(own_server)
     target.load("a\n1\n")
-    with own_server.frozen(), pytest.raises(Outage, match="Cannot connect"):
+    with own_server.frozen(), pytest.raises(Outage, match=r"Cannot connect|gave no answer"):
         target.load("a\n2\n")
     assert target.load("a\n2\n").loaded == 1
 

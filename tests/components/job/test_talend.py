@@ -292,3 +292,41 @@ def test_a_declared_job_refuses_the_settings_of_an_export(node):
             f"<job:database>sqlite://</job:database><job:table>t</job:table>{VALIDATED.replace('t:', 'job:')}"
             "</provides>"
         )
+
+
+def test_an_installed_archive_can_ask_for_the_wsdl_to_be_honoured(node, changed, runs, tmp_path):
+    (tmp_path / "engine").mkdir()
+    (tmp_path / "engine" / "jbi.xml").write_text(
+        f"""<jbi version="1.0" xmlns="http://java.sun.com/xml/ns/jbi"><component type="service-engine"
+          xmlns:t="http://petals.ow2.org/components/talend/version-1">
+        <identification><name>petals-se-talend</name><description/></identification>
+        <component-class-name>org.ow2.petals.se.talend.TalendSe</component-class-name>{VALIDATED}</component></jbi>"""
+    )
+    node.install(tmp_path / "engine")
+    node.deploy(changed(DESCRIBED))
+    with pytest.raises(Rejected, match="does not fit the WSDL"):
+        node.call("Load", request(node, runs, b"rows"))
+
+
+SHOP = """<jbi version="1.0" xmlns="http://java.sun.com/xml/ns/jbi" xmlns:my="urn:example"
+  xmlns:f="urn:sidings:filetransfer"><services><consumes interface-name="my:Load" service-name="my:Load">
+  <f:folder>.</f:folder><f:base-message><![CDATA[<executeJob><in-attachments>
+  <{0}><fileContent>$attachment</fileContent></{0}></in-attachments></executeJob>]]></f:base-message>
+</consumes></services></jbi>"""
+ENTRY = """<service-unit><identification><name>{0}</name><description/></identification>
+  <target><artifacts-zip>{0}.zip</artifacts-zip><component-name>{0}</component-name></target></service-unit>"""
+
+
+@pytest.mark.parametrize("variable", ["inLocation", "fileLocation"])
+def test_check_compares_a_folders_request_with_the_export(site, unit, variable):
+    folder = site.folder / "assembly"
+    shutil.copytree(unit, folder / "job")
+    (folder / "filetransfer").mkdir()
+    (folder / "filetransfer" / "jbi.xml").write_text(SHOP.format(variable))
+    (folder / "jbi.xml").write_text(
+        '<jbi version="1.0" xmlns="http://java.sun.com/xml/ns/jbi"><service-assembly><identification><name>a</name>'
+        f"<description/></identification>{ENTRY.format('job')}{ENTRY.format('filetransfer')}</service-assembly></jbi>"
+    )
+    done = site.run("check", folder, status=None)
+    is_wrong = variable == "fileLocation"
+    assert (bool(done.returncode), "has no variable" in done.stdout + done.stderr) == (is_wrong, is_wrong), done

@@ -12,7 +12,7 @@ from sidings_components.common.smila.settings import BrokerSettings
 
 _PARTS = ("URL", "User", "Password", "ConnectionFactory")
 _STOCK_ACTIVEMQ = re.compile(r"tcp://([^/?]+):61616/?(\?.*)?")
-_USABLE = ("amqp://", "amqps://", "stomp://", "${")
+_USABLE = ("amqp://", "amqps://", "stomp://", "stomp+ssl://", "${")
 
 
 class Connection(NamedTuple):

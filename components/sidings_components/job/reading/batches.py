@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -21,6 +21,11 @@ class Batch(Protocol):
 
     def values(self, column: int, kind: Kind | None = None, null: Any = None) -> list[Any]:
         """One column as canonical text or, with a `kind`, as Python's own values."""
+
+    def part(self, start: int, end: int) -> Batch: ...
+
+    def comparable(self, columns: Sequence[int], numbers: Collection[int]) -> Batch:
+        """These columns in this order, with the numbers among them free of zeros that trail, so that 4.90 is 4.9."""
 
 
 class Source(NamedTuple):
@@ -46,6 +51,12 @@ class ListBatch:
     def part(self, start: int, end: int) -> ListBatch:
         return ListBatch([each[start:end] for each in self.columns], self.sources[start:end])
 
+    def comparable(self, columns: Sequence[int], numbers: Collection[int]) -> ListBatch:
+        chosen = [
+            list(map(_trimmed, self.columns[each])) if each in numbers else self.columns[each] for each in columns
+        ]
+        return ListBatch(chosen, self.sources)
+
     def tab_separated(self) -> bytes:
         return "\n".join([*map("\t".join, zip(*map(_escaped, self.columns), strict=True)), ""]).encode()
 
@@ -59,9 +70,13 @@ def python_values(texts: Sequence[str | None], kind: Kind | None, null: Any) -> 
     return [null if each is None else kind.to_python(each) for each in texts]
 
 
+def _trimmed(number: str | None) -> str | None:
+    return number.rstrip("0").rstrip(".") if number and "." in number else number
+
+
 def _escaped(column: Sequence[str | None]) -> list[str]:
     together = "".join(filter(None, column))
     for special, escape in ESCAPES.items():
         if special in together:
             column = [each and each.replace(special, escape) for each in column]
-    return [each or NULL for each in column]
+    return [NULL if each is None else each for each in column]

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
+from itertools import pairwise
 from typing import TYPE_CHECKING, BinaryIO
 
-from sidings_components.job.faults import Flaw, Unreadable, quoted
-from sidings_components.job.reading.batches import BadRow, Batch, ListBatch
+from sidings_components.job.faults import FAULT_LIMIT, Flaw, Unreadable, counted, quoted
+from sidings_components.job.reading import ending
+from sidings_components.job.reading.batches import BadRow, Batch, ListBatch, Source
+from sidings_components.job.reading.cells import Cells
+from sidings_components.job.reading.encodings import WESTERN, find_encoding, shown_name
 from sidings_components.job.reading.layout import TITLE_LIMIT, Layout, LayoutFinder
 from sidings_components.job.reading.rows import Rows, RowSplitter
-from sidings_components.job.reading.text import Blocks, find_encoding
-from sidings_components.job.rules import FIELD_LIMIT, ROW_LIMIT, Fill
-from sidings_components.job.values.columns import Column, ColumnReader, Undecided
-from sidings_components.job.values.dates import Day
-from sidings_components.job.values.kinds import Unfit
+from sidings_components.job.reading.syntax import Syntax
+from sidings_components.job.reading.text import Blocks
+from sidings_components.job.rules import ROW_LIMIT
+from sidings_components.job.values.columns import Undecided
 
 if TYPE_CHECKING:
     from sidings_components.job.reading.arrow import ArrowReader
@@ -42,137 +45,169 @@ class FileReader:
     def __init__(self, file: InputFile, finder: LayoutFinder, receipt: str) -> None:
         """Reads as far as the header. Raises `Unreadable`."""
         self._file = file
-        self._rules = rules = finder.rules
-        self._field_limit = rules.field_limit or FIELD_LIMIT
-        self._row_limit = rules.row_limit or max(ROW_LIMIT, 4 * self._field_limit)
+        self._rules = rules = finder.matcher.rules
         with file.open() as stream:
-            self._encoding = find_encoding(stream, rules.encoding)
+            self.encoding = find_encoding(stream, rules.encoding)
+        try:
+            self.layout = self._find_layout(finder)
+            sources = {"file-name": file.name, "origin": file.origin, "receipt": receipt}
+            self.cells = Cells(finder.matcher, self.layout.columns, sources)
+        except Unreadable as unreadable:
+            unreadable.encoding = self.encoding
+            raise
+        self.skipped = 0
+        """After a pass: how many lines were neither the header nor rows."""
+        self.has_line_end = True
+        """After a pass: False if the file ends inside its last row's line."""
+        self._last_cells: Sequence[str] = ()
+
+    def batches(self, reject: Callable[[BadRow], None], *, fast: bool = True) -> Generator[Batch]:
+        """One for each block, if only an empty one. Raises `Unreadable`, or `Undecided`, which needs `settle`."""
+        arrow, last_block, faults = None, b"", 0
+        fast = fast and self._suits_arrow()
+
+        def locate_and_reject(bad: BadRow) -> None:
+            nonlocal faults
+            faults += 1
+            reject(BadRow(bad.source, self._located(bad.source, *bad.flaws)) if faults <= FAULT_LIMIT else bad)
+
+        with self._body() as (blocks, splitter):
+            while block := blocks.take():
+                last_block = block
+                if fast and not arrow and splitter.usual_width:
+                    arrow = self._arrow_reader(splitter.usual_width)
+                is_plain = len(block) <= min(self._rules.limits) and not splitter.may_repeat_header(block)
+                if arrow and is_plain and (taken := arrow.read(block)):
+                    blocks.advance(taken.lines, block[taken.size :])
+                    splitter.skipped += taken.empty_lines
+                    self._last_cells = taken.last_cells
+                    yield taken.batch
+                else:
+                    yield self._checked(splitter.split(block), locate_and_reject)
+        self.skipped = len(self.layout.titles) + splitter.skipped
+        self.has_line_end = not self._ends_in_a_row(last_block)
+        self._refuse_year_first()
+        self._refuse_total()
+
+    def settle(self, doubt: Undecided) -> None:
+        """Reads on until the column shows its spelling."""
+        index = next(index for index, reader in self.cells.readers if reader is doubt.reader)
+        flaw = doubt.reader.ambiguity(doubt.text, doubt.line)
+        for cells, source in self._rows():
+            doubt.reader.observe(cells[index], source.line)
+            if not doubt.reader.is_ambiguous(doubt.text):
+                return
+            if source.line == doubt.line:
+                [flaw] = self._located(source, flaw._replace(field=index + 1))
+        raise Unreadable(flaw._replace(cause=doubt.reader.ambiguity(doubt.text, doubt.line).cause))
+
+    def sign_of_cut(self) -> str:
+        """After a pass that found no line end: what is odd about the last value, if anything."""
+        last = self._last_cells[-1]
+        with closing(self._rows()) as rows:
+            usual = ending.lost_decimals(last, (cells[-1] for (cells, _), _ in pairwise(rows)))
+        return f"its last value is {quoted(last)}, where all above it have {counted(usual, 'decimal')}" if usual else ""
+
+    @property
+    def detected_encoding(self) -> str:
+        """Its name, unless it is Unicode or a setting gave it."""
+        return shown_name(WESTERN) if self.encoding == WESTERN and not self._rules.encoding else ""
+
+    def as_written(self, text: str) -> bytes:
+        return text.encode(self.encoding)
+
+    @property
+    def head(self) -> str:
+        return "".join([self._mark, *self.layout.titles, *self.layout.header])
+
+    def _find_layout(self, finder: LayoutFinder) -> Layout:
         with self._blocks() as blocks:
             top = _top(blocks)
             self._mark = "\ufeff" if blocks.has_mark else ""
         lines = [each.decode() for each in top]
-        self.is_empty = blocks.at_end and len(top) <= 2 * TITLE_LIMIT and not "".join(lines).strip(" \t\r\n\x1a,;|")
-        self._layout = Layout(",", [], []) if self.is_empty else finder.find(lines)
-        self._readers = [(index, self._reader(each)) for index, each in enumerate(self._layout.columns) if each]
-        sources = {"file-name": file.name, "origin": file.origin, "receipt": receipt}
-        self.filled = {each: self._fill(each, finder.column(each.column, "fill"), sources) for each in rules.fill}
-        self.columns = [reader for _, reader in self._readers] + [reader for reader, _ in self.filled.values()]
-        self._constants = [value for _, value in self.filled.values()]
-
-    def batches(self, reject: Callable[[BadRow], None], *, fast: bool = True) -> Generator[Batch]:
-        """One for each block, if only an empty one. Raises `Unreadable`, or `Undecided`, which needs `settle`."""
-        arrow = None
-        fast = fast and self._suits_arrow()
-        with self._body() as (blocks, splitter):
-            while block := blocks.take():
-                if fast and not arrow and splitter.usual_width:
-                    arrow = self._arrow_reader(splitter.usual_width)
-                is_short = len(block) <= min(self._field_limit, self._row_limit)
-                if arrow and is_short and not splitter.may_repeat_header(block) and (found := arrow.read(block)):
-                    batch, size = found
-                    blocks.advance_over(block, size)
-                    yield batch
-                else:
-                    yield self._checked(splitter.split(block), reject)
-
-    def settle(self, doubt: Undecided) -> None:
-        """Reads on until the column shows its spelling."""
-        index = next(index for index, reader in self._readers if reader is doubt.reader)
-        with self._body() as (blocks, splitter):
-            while block := blocks.take():
-                rows = splitter.split(block)
-                _observe(doubt.reader, [cells[index] for cells in rows.cells], rows)
-                if not doubt.reader.is_ambiguous(doubt.text):
-                    return
-                if rows.ending:
-                    raise rows.ending
-        raise Unreadable(doubt.reader.ambiguity(doubt.text, doubt.line))
-
-    def notices(self) -> list[str]:
-        if self.is_empty:
-            return [f"{self._file.name} is empty, without even a header. Check that its export worked."]
-        return [
-            f"Column {each.name} was read with {each.kind.spellings[each.possible[0]]} only because of "
-            f"{quoted(each.proof[0])}. A file with no day past the 12th will need date-order set to {each.possible[0]}."
-            for each in self.columns
-            if isinstance(each.kind, Day) and each.proof and each.is_settled
-        ]
-
-    def as_written(self, text: str) -> bytes:
-        return text.encode(self._encoding)
-
-    @property
-    def head(self) -> str:
-        return self._mark + "".join(self._layout.head)
-
-    def _reader(self, column: Column) -> ColumnReader:
-        if column.kind is None:
-            raise Unreadable(Flaw(None, column.name, "a generated or binary column cannot be filled."))
-        settings = {"date-order": self._rules.date_order, "decimal-mark": self._rules.decimal_mark}
-        return ColumnReader(column, column.kind, settings.get(column.kind.setting))
-
-    def _fill(self, fill: Fill, column: Column, sources: Mapping[str, str]) -> tuple[ColumnReader, str | None]:
-        reader, text = self._reader(column), sources[fill.from_]
-        if fill.pattern:
-            if not (found := re.search(fill.pattern, text)):
-                cause = f"the {fill.from_} {quoted(text)} does not match the pattern {fill.pattern}."
-                raise Unreadable(Flaw(None, column.name, cause))
-            text = found[1] or ""
-        reader.observe(text, None)
-        try:
-            return reader, reader.read(text)
-        except Unfit as unfit:
-            raise Unreadable(Flaw(None, column.name, f"{quoted(text)}, from the {fill.from_}, {unfit}.")) from None
-        except Undecided:
-            raise Unreadable(reader.ambiguity(text, None)) from None
+        if not blocks.at_end or len(top) > 2 * TITLE_LIMIT or "".join(lines).strip(" \t\r\n\x1a,;|"):
+            return finder.find(lines)
+        if self._rules.allow_empty:
+            return Layout(Syntax(","), titles=lines)
+        cause = "the file is empty. Check that its export worked. If that means no rows, set allow-empty."
+        raise Unreadable(Flaw(None, "", cause, ["allow-empty"]))
 
     @contextmanager
     def _blocks(self) -> Iterator[Blocks]:
         with self._file.open() as stream:
-            declared = bool(self._rules.encoding)
-            yield Blocks(stream, self._encoding, self._row_limit, self._file.progress, declared=declared)
+            _, row_limit = self._rules.limits
+            yield Blocks(stream, self.encoding, row_limit, self._file.progress, declared=bool(self._rules.encoding))
 
     @contextmanager
     def _body(self) -> Iterator[tuple[Blocks, RowSplitter]]:
         with self._blocks() as blocks:
-            head = len("".join(self._layout.head).encode())
-            top = b""
-            while not blocks.at_end and (self.is_empty or len(top) < head):
+            head = [*self.layout.titles, *self.layout.header]
+            size, top = len("".join(head).encode()), b""
+            while not blocks.at_end and len(top) < size:
                 top += blocks.take()
-            blocks.advance(len(self._layout.head), b"" if self.is_empty else top[head:])
-            yield blocks, RowSplitter(blocks, self._layout, self._field_limit, self._row_limit)
+            blocks.advance(len(head), top[size:])
+            yield blocks, RowSplitter(blocks, self.layout, self._rules)
+
+    def _rows(self) -> Generator[tuple[list[str], Source]]:
+        """A slow pass of its own, for what few files need."""
+        with self._body() as (blocks, splitter):
+            while block := blocks.take():
+                rows = splitter.split(block)
+                yield from zip(rows.cells, rows.sources, strict=True)
+                if rows.ending:
+                    raise rows.ending
 
     def _checked(self, rows: Rows, reject: Callable[[BadRow], None]) -> ListBatch:
-        flaws: dict[int, list[Flaw]] = {}
-        fields = list(zip(*rows.cells, strict=True)) or [()] * len(self._layout.names)
-        stops: dict[int, Exception] = {}
-        columns = [_read_column(reader, fields[index], rows, flaws, stops) for index, reader in self._readers]
-        bad_rows = sorted([*rows.bad, *(BadRow(rows.sources[index], each) for index, each in flaws.items())])
-        stop_line = min(stops, default=None)
-        for bad in bad_rows:
-            if stop_line is None or bad.source.line < stop_line:
+        batch, bad_rows, stop = self.cells.read(rows.cells, rows.sources)
+        for bad in sorted([*rows.bad, *bad_rows]):
+            if not stop or bad.source < stop.source:
                 reject(bad)
-        if stop_line is not None:
-            raise stops[stop_line]
-        if rows.ending:
-            raise rows.ending
-        sources = rows.sources
-        if flaws:
-            good = [index for index in range(len(sources)) if index not in flaws]
-            columns, sources = [[each[index] for index in good] for each in columns], [sources[index] for index in good]
-        return ListBatch(columns + [[each] * len(sources) for each in self._constants], sources)
+        if stop and isinstance(stop.error, Unreadable):
+            raise Unreadable(*self._located(stop.source, *stop.error.flaws))
+        if error := stop.error if stop else rows.ending:
+            raise error
+        self._last_cells = rows.cells[-1] if rows.cells else self._last_cells
+        return batch
+
+    def _located(self, source: Source, *flaws: Flaw) -> list[Flaw]:
+        return [self.layout.syntax.located(each, source.text) for each in flaws]
+
+    def _ends_in_a_row(self, last_block: bytes) -> bool:
+        """A trailer that the setting skip matches shows that the rows above it are whole."""
+        rest = last_block[max(last_block.rfind(b"\n"), last_block.rfind(b"\r")) + 1 :].decode()
+        is_row = rest.strip() and not rest.endswith("\x1a") and not self.layout.syntax.skips(rest)
+        return bool(is_row and self._last_cells)
+
+    def _refuse_year_first(self) -> None:
+        for index, reader in self.cells.readers:
+            if doubt := reader.may_begin_with_year():
+                text, flaw = doubt
+                source = next(source for cells, source in self._rows() if cells[index] == text)
+                raise Unreadable(*self._located(source, flaw._replace(line=source.line, field=index + 1)))
+
+    def _refuse_total(self) -> None:
+        last = self._last_cells
+        label = ending.total_label(last)
+        if label is None or self.cells.is_as_written(self.layout.columns[label]):
+            return
+        if ending.is_total(last, label, (cells for (cells, _), _ in pairwise(self._rows()))):
+            [(_, source)] = deque(self._rows(), maxlen=1)
+            cause = (
+                f"the last row is called {quoted(last[label])}, and holds the sums of the rows above. Remove it, or "
+                "match it with the setting skip. If it is a row like the others, name the column in as-written."
+            )
+            flaw = Flaw(source.line, self.layout.names[label], cause, ["skip", "as-written"], label + 1)
+            raise Unreadable(*self._located(source, flaw))
 
     def _suits_arrow(self) -> bool:
-        layout = self._layout
-        is_usual = layout.separator.isascii() and not layout.is_spaced
+        syntax = self.layout.syntax
+        is_usual = syntax.quote.isascii() and not syntax.is_spaced
         return self._file.size >= ARROW_FROM_BYTES and is_usual and find_spec("pyarrow") is not None
 
     def _arrow_reader(self, width: int) -> ArrowReader:
         from sidings_components.job.reading.arrow import ArrowReader
 
-        names = self._layout.names
-        empty_fields = [each for each in range(width) if each >= len(names) or not names[each]]
-        return ArrowReader(self._layout.separator, width, self._readers, empty_fields, self._constants)
+        return ArrowReader(self.layout, width, self.cells.readers, self.cells.constants)
 
 
 def _top(blocks: Blocks) -> list[bytes]:
@@ -185,34 +220,3 @@ def _top(blocks: Blocks) -> list[bytes]:
         size += len(block)
         blocks.advance_over(block, len(block))
     return lines[: 2 * TITLE_LIMIT + 1]
-
-
-def _observe(reader: ColumnReader, cells: Sequence[str], rows: Rows) -> None:
-    seen = set()
-    for cell, source in zip(cells, rows.sources, strict=True):
-        if reader.is_settled:
-            return
-        if cell not in seen:
-            seen.add(cell)
-            reader.observe(cell, source.line)
-
-
-def _read_column(
-    reader: ColumnReader, cells: Sequence[str], rows: Rows, flaws: dict[int, list[Flaw]], stops: dict[int, Exception]
-) -> list[str | None]:
-    """Adds to `flaws` by the row's index, and to `stops`, which end the pass, by its line."""
-    if reader.takes_unchanged(cells):
-        return [each or None for each in cells]
-    _observe(reader, cells, rows)
-    values: list[str | None] = []
-    for cell, source in zip(cells, rows.sources, strict=True):
-        try:
-            values.append(reader.read(cell, source.line))
-        except Unfit as unfit:
-            shown = quoted(cell) if cell.strip() else "the cell"
-            flaws.setdefault(len(values), []).append(Flaw(source.line, reader.name, f"{shown} {unfit}."))
-            values.append(None)
-        except (Undecided, Unreadable) as stop:
-            stops.setdefault(source.line, stop)
-            break
-    return values

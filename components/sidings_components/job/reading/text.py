@@ -14,42 +14,11 @@ BLOCK_BYTES = 2**19
 _BLOCK_LINES = 2**14
 _FIRST_BYTES = 2**15
 _SAMPLE_BYTES = 2**14
-_NOT_ASCII = re.compile(rb"[\x80-\xff]{1,200}[\x80-\xbf]{0,3}")
 # What the accents and punctuation of UTF-8 look like to Windows-1252, where they are never meant.
 _UTF_8_SEQUENCES = [
-    re.compile(each) for each in (rb"\xc3[\x80-\xbf]", rb"\xc2[\xa0-\xbf]", rb"\xe2[\x80\x82][\x80-\xbf]")
+    re.compile(each)
+    for each in (rb"\xc3[\x80-\xbf]", rb"\xc2[\xa0-\xbf]", rb"\xe2[\x80\x82][\x80-\xbf]", rb"\xc5[\x81\x82\x99]")
 ]
-_OTHER_FORMATS = {
-    b"PK\x03\x04": "a workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\x1f\x8b": "compressed with gzip",
-    b"%PDF-": "a PDF",
-}
-
-
-def find_encoding(stream: BinaryIO, declared: str | None) -> str:
-    """Looks at the first letters that are not ASCII, however late they come."""
-    sample = stream.read(_SAMPLE_BYTES)
-    for signature, described in _OTHER_FORMATS.items():
-        if sample.startswith(signature):
-            raise Unreadable(Flaw(None, "", f"the file is {described}, not delimited text. Save it as CSV."))
-    if declared and codecs.lookup(declared).name != "utf-16":
-        return codecs.lookup(declared).name.removesuffix("-sig")
-    if sample.startswith(codecs.BOM_UTF16_BE) or 0 in sample[0:4:2]:
-        return "utf-16-be"
-    if sample.startswith(codecs.BOM_UTF16_LE) or 0 in sample[1:4:2] or declared:
-        return "utf-16-le"
-    while sample.isascii():
-        if not (sample := stream.read(BLOCK_BYTES)):
-            return "utf-8"
-
-    from charset_normalizer import from_bytes
-
-    # One run of such letters is enough. With more, a stray byte would make a UTF-8 file look like Windows-1252.
-    letters = next(_NOT_ASCII.finditer(sample + stream.read(_SAMPLE_BYTES)))[0]
-    matches = from_bytes(letters, cp_isolation=["utf_8", "cp1252"], threshold=100)
-    # Not its best match: it ranks a short UTF-8 sample below the Windows-1252 reading of the same bytes.
-    return "cp1252" if [each.encoding for each in matches] == ["cp1252"] else "utf-8"
 
 
 def count_lines(block: bytes) -> int:
@@ -74,7 +43,7 @@ class Blocks:
         self._watches_for_utf_8 = encoding == "cp1252" and not declared
         self._offset = 0
         self._read_size = min(BLOCK_BYTES, _FIRST_BYTES)
-        self._waiting = b""
+        self._waiting = self._awaited = b""
         self._drained = False
 
     @property
@@ -84,6 +53,7 @@ class Blocks:
     def take(self) -> bytes:
         """Whole lines, more than were given back. Empty at the end."""
         least = len(self._waiting)
+        awaited, self._awaited = self._awaited, b""
         while not self._drained:
             data = self._waiting = self._waiting + self._read()
             # A last CR may be half of a CRLF.
@@ -91,14 +61,20 @@ class Blocks:
             cut = max(last, data.rfind(b"\r", last, -1) + 1)
             if len(data) - cut > self._row_limit + 1:
                 raise self.too_long(self.line + count_lines(data[:cut]))
-            if cut > least and not self._drained:
+            # Splitting a row that is still open again at every read would take quadratic time.
+            if awaited and data.find(awaited, least) < 0:
+                if cut > self._row_limit:
+                    raise self.too_long(self.line)
+            elif cut > (min(2 * least, self._row_limit) if awaited else least) and not self._drained:
                 self._waiting = data[cut:]
                 return data[:cut]
         block, self._waiting = self._waiting, b""
         return block
 
-    def advance(self, lines: int, unused: bytes = b"") -> None:
+    def advance(self, lines: int, unused: bytes = b"", awaited: bytes = b"") -> None:
+        """What is unused cannot be used before `awaited` comes."""
         self.line += lines
+        self._awaited = awaited
         self._waiting = unused + self._waiting
 
     def advance_over(self, block: bytes, size: int) -> None:
@@ -106,9 +82,10 @@ class Blocks:
 
     def too_long(self, line: int) -> Unreadable:
         cause = (
-            f"the row is longer than {self._row_limit} bytes. Look for a quote that is not closed, or raise row-limit."
+            f"the row is longer than {self._row_limit} bytes. Look for a quote that is not closed, or raise row-limit. "
+            "If no field is quoted, set quote to none."
         )
-        return Unreadable(Flaw(line, "", cause))
+        return Unreadable(Flaw(line, "", cause, ["row-limit", "quote"]))
 
     def _read(self) -> bytes:
         raw = self._stream.read(self._read_size)
@@ -145,5 +122,6 @@ class Blocks:
                 "",
                 f"byte 0x{data[position]:02X}, at offset {offset}, {cause}. "
                 "Save the file in one encoding, or name it in the setting encoding.",
+                ["encoding"],
             )
         )

@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+_NO_VALUE = re.compile(
+    r"[(<#]?(null|none|nil|nan?|n[/.]a\.?)[)>]?|\\N|[-?.\u2013\u2014]+|00[-0/.: ]{8,}", re.IGNORECASE
+)
+
 
 class Unfit(Exception):
     """Its text continues a sentence that begins with the cell."""
+
+    def __init__(self, complaint: str, *settings: str) -> None:
+        super().__init__(complaint)
+        self.settings = settings
+        """Those that could cure it."""
 
 
 class Shortcut(NamedTuple):
@@ -35,9 +45,11 @@ class Kind:
         """The canonical text. Raises `Unfit` if the column would not keep it unchanged."""
         return str(meaning)
 
-    def complaint(self, text: str) -> str:
+    def complaint(self, text: str) -> Unfit:
         """About a cell that means nothing in any spelling."""
-        return f"is not {self.noun}"
+        if _NO_VALUE.fullmatch(text):
+            return Unfit(f"is not {self.noun}. If it stands for no value, name it in the setting null", "null")
+        return Unfit(f"is not {self.noun}")
 
     def shortcut(self, spelling: str | None) -> Shortcut | None:
         """Without a spelling, it may match only what reads the same in all."""

@@ -54,7 +54,8 @@ class Number(Kind):
     def parse(self, text: str, spelling: str) -> Decimal | None:
         if len(text) > _LONGEST:
             return None
-        sign, digits = _split_sign(self._without_currency(text))
+        # An apostrophe in front keeps a spreadsheet from taking -20.50 for a formula.
+        sign, digits = _split_sign(self._without_currency(text.removeprefix("'")))
         found = _GRAMMARS[spelling].fullmatch(self._without_currency(digits))
         if not found:
             return None
@@ -73,12 +74,12 @@ class Number(Kind):
                 return text.removesuffix(currency).strip()
         return text
 
-    def complaint(self, text: str) -> str:
+    def complaint(self, text: str) -> Unfit:
         rest = self._without_currency(_split_sign(text)[1])
         if any(unicodedata.category(each) == "Sc" for each in rest) or _CURRENCY_CODE.search(rest):
-            return "is not a number. If it is an amount, name its sign in the setting currency"
+            return Unfit("is not a number. If it is an amount, name its sign in the setting currency", "currency")
         if re.fullmatch(r"-?[0-9.,]+[eE][-+]?[0-9]+", text):
-            return "has an exponent, as when a spreadsheet has dropped digits. Save the number in full"
+            return Unfit("has an exponent, as when a spreadsheet has dropped digits. Save the number in full")
         return super().complaint(text)
 
     def shortcut(self, spelling: str | None) -> Shortcut | None:

@@ -92,7 +92,7 @@ class Elements(Kind):
         try:
             meanings = {self._element.parse(text, each) for each in self._spellings} - {None}
             if not meanings or (isinstance(self._element, Number) and "," in text):
-                raise Unfit(self._element.complaint(text))
+                raise self._element.complaint(text)
             if len(meanings) > 1:
                 raise Unfit(f"can be read in two ways. Set {self._element.setting}")
             return '"{}"'.format(self._element.fit(meanings.pop()).replace("\\", "\\\\").replace('"', '\\"'))

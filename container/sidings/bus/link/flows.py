@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from sidings.api import JournalEntry
 from sidings.bus.bus import Bus
+from sidings.exchange.exchange import ALERT_FLOW
 from sidings.store.changes import Change
 
-ALERT_FLOW = "a1e27a1e"
-"""Begins the flow of an alert. What is held in such a flow raises no alert."""
 _FLOW_LENGTH = 32
 _BEGINNING = "SELECT place, summary, subject, origin FROM sidings_journal WHERE flow = ? ORDER BY position LIMIT 1"
 

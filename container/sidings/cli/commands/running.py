@@ -27,6 +27,12 @@ _STORE_RETRY_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
+def _wait_for(stopping: threading.Event) -> None:
+    """In short waits, because a signal that reaches another thread does not end a long one."""
+    while not stopping.wait(0.5):
+        pass
+
+
 @click.command()
 @click.argument("assemblies", nargs=-1, type=EXISTING, metavar="[ASSEMBLY]...")
 @click.option("--once", is_flag=True, help="Work through what is there, sum up and exit. Opens no port.")
@@ -92,7 +98,7 @@ def _run_node(
         tune_the_interpreter()
         node.home.lock.leave_note(mode=node.mode.name, url=url)
         log.info("node %s is ready: admin at %s, home in %s", node.name, url, node.home.path)
-        stopping.wait()
+        _wait_for(stopping)
         log.info("stopping")
         node.home.lock.leave_note(mode=node.mode.name)
 
@@ -136,7 +142,7 @@ def _run_once(admin: Admin, stopping: threading.Event) -> int:
         stopping.set()
 
     threading.Thread(target=work, daemon=True).start()
-    stopping.wait()
+    _wait_for(stopping)
     if not finished.done():
         print_text("Stopped early. What is unfinished waits for the next run.")
         return 1

@@ -1,0 +1,100 @@
+"""What is remembered of a file's rows, so that a repeat is known however it was saved.
+
+A fingerprint is kept in a receipt, so its fields and the way in which a row is hashed are a stored format.
+"""
+
+from __future__ import annotations
+
+import struct
+from array import array
+from collections.abc import Sequence
+from tempfile import SpooledTemporaryFile
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from sidings_components.job.reading.batches import Batch
+from sidings_components.job.values.columns import ColumnReader
+from sidings_components.job.values.numbers import Number
+
+SAMPLE_SIZE = 128
+_ALL_HASHES = 2**64
+_HASH_BYTES = 8
+_IN_MEMORY_BYTES = 2**20
+
+
+class Fingerprint(msgspec.Struct, frozen=True):
+    columns: str
+    """A hash of the columns' names, and of the parts of the file's name that fill columns."""
+    rows: int
+    total: int
+    """The sum of the rows' hashes, which is the same in any order."""
+    first: int
+    sample: bytes
+    """The smallest hashes. Two files that share rows share these too."""
+    header: str = ""
+    """A hash of the header's names."""
+    has_line_end: bool = True
+
+    def shared_with(self, other: Fingerprint) -> tuple[float, float]:
+        """An estimate of how many rows both have, and of what part that is of the shorter file."""
+        ours, theirs = self._hashes(), other._hashes()
+        # Above the end of a full sample, nothing is known of that file.
+        end = min([each[-1] for each in (ours, theirs) if len(each) == SAMPLE_SIZE], default=_ALL_HASHES)
+        known = [{each for each in hashes if each <= end} for hashes in (ours, theirs)]
+        if self.columns != other.columns or not (shared := len(known[0] & known[1])):
+            return 0, 0
+        part = shared / min(map(len, known))
+        return (shared if end == _ALL_HASHES else part * min(self.rows, other.rows)), part
+
+    def _hashes(self) -> Sequence[int]:
+        return struct.unpack(f">{len(self.sample) // _HASH_BYTES}Q", self.sample)
+
+
+class RowHashes:
+    """Hashes the rows of one pass. A large file's hashes go to a temporary file, so that memory stays flat."""
+
+    def __init__(self, columns: Sequence[ColumnReader], parts_of_name: Sequence[tuple[str, str | None]]) -> None:
+        """`columns` are the first of each batch: those that the file has."""
+        self._order = sorted(range(len(columns)), key=lambda index: columns[index].name)
+        self._numbers = {index for index, each in enumerate(columns) if isinstance(each.kind, Number)}
+        self._columns = short_hash([sorted(each.name for each in columns), sorted(parts_of_name)])
+        self._all = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        self._smallest: list[int] = []
+        self._total = self._first = self.count = 0
+
+    def add(self, batch: Batch) -> None:
+        if not batch:
+            return
+        text = batch.comparable(self._order, self._numbers).tab_separated()
+        # A change of line ends reaches those inside a field too. Here they are escaped.
+        hashes = list(map(xxh3_64_intdigest, text.replace(b"\\r\\n", b"\\n").split(b"\n")[:-1]))
+        self._first = self._first if self.count else hashes[0]
+        self.count += len(hashes)
+        self._total += sum(packed := array("Q", hashes))
+        self._all.write(packed)
+        end = self._smallest[-1] if len(self._smallest) == SAMPLE_SIZE else _ALL_HASHES
+        self._smallest = sorted({*self._smallest, *[each for each in hashes if each < end]})[:SAMPLE_SIZE]
+
+    def fingerprint(self, header: Sequence[str], has_line_end: bool) -> Fingerprint:
+        sample = struct.pack(f">{len(self._smallest)}Q", *self._smallest)
+        total = self._total % _ALL_HASHES
+        return Fingerprint(self._columns, self.count, total, self._first, sample, short_hash(header), has_line_end)
+
+    def begin_with(self, other: Fingerprint) -> bool:
+        """Whether the first of these rows are all the rows of that file, and more follow. After the pass."""
+        if other.columns != self._columns or other.first != self._first or other.rows >= self.count:
+            return False
+        self._all.seek(0)
+        total, left = 0, other.rows * _HASH_BYTES
+        while left:
+            total += sum(array("Q", part := self._all.read(min(left, _IN_MEMORY_BYTES))))
+            left -= len(part)
+        return total % _ALL_HASHES == other.total
+
+    def close(self) -> None:
+        self._all.close()
+
+
+def short_hash(value: object) -> str:
+    return f"{xxh3_64_intdigest(msgspec.json.encode(value)):016x}"

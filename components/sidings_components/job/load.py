@@ -1,0 +1,235 @@
+"""Loads one file into its table, with its receipt, in one transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from functools import lru_cache
+
+import sqlalchemy as sa
+
+from sidings.api import derived_id
+from sidings_components.common import receipts
+from sidings_components.common.database_errors import Busy, Deadlock, WrongData
+from sidings_components.common.databases import Database
+from sidings_components.common.receipts import Issued, Receipt
+from sidings_components.job.faults import Flaw, NoHeader, Refused, Unreadable
+from sidings_components.job.fingerprints import Fingerprint, RowHashes
+from sidings_components.job.history import Concern, History, Unconfirmed, duplicate_of
+from sidings_components.job.orders import Order, Outcome
+from sidings_components.job.reading.batches import Batch
+from sidings_components.job.reading.file import FileReader
+from sidings_components.job.reading.layout import LayoutFinder
+from sidings_components.job.reading.matching import Matcher
+from sidings_components.job.rejects import Rejects, RejectsFile
+from sidings_components.job.rules import Rules
+from sidings_components.job.tables import Table, hold_columns
+from sidings_components.job.values.columns import Undecided
+from sidings_components.job.writing import BadRows, Writer, refusal
+
+
+class TableChanged(Busy):
+    """It was altered after its columns were read. Nothing was loaded."""
+
+
+@lru_cache(maxsize=64)
+def _finder(table: Table, rules: Rules) -> LayoutFinder:
+    return LayoutFinder(Matcher(table.label, table.columns(rules), rules))
+
+
+class Load:
+    def __init__(self, database: Database, table: Table, order: Order) -> None:
+        self._database = database
+        self._table = table
+        self._order = order
+        file = order.file
+        self._receipt = Receipt(order.id, table.label, file.origin, file.name, file.sha256)
+        self._row_by_row = False
+        self._loaded_before = 0
+        """How many rows at the start are left out, because an earlier file brought them."""
+
+    def run(self) -> Outcome:
+        reader = None
+        try:
+            return self._in_passes(reader := self._reader())
+        except _OtherContent:
+            other = replace(self._order, id=derived_id(self._order.id, self._order.file.sha256))
+            return Load(self._database, self._table, other).run()
+        except Unreadable as unreadable:
+            return self._refuse(unreadable, reader.encoding if reader else unreadable.encoding)
+
+    def run_within(self, connection: sa.Connection) -> Outcome:
+        """On SQLite, in one pass."""
+        reader, rejects = self._reader(), Rejects()
+        with closing(reader.batches(rejects.add)) as batches, ExitStack() as until_commit:
+            return self._issue(connection) or self._write(connection, reader, batches, rejects, until_commit)
+
+    def _reader(self) -> FileReader:
+        return FileReader(self._order.file, _finder(self._table, self._order.rules), self._receipt.id)
+
+    def _refuse(self, unreadable: Unreadable, encoding: str | None) -> Outcome:
+        """Unless this very order was done, under other settings, and its outcome was lost in a crash."""
+        with self._database.transaction() as connection:
+            with suppress(_OtherContent):
+                if done := self._issue(connection):
+                    connection.rollback()
+                    return done
+            history = self._history(connection) if isinstance(unreadable, NoHeader) else None
+            earlier = history and history.namesake()
+            connection.rollback()
+        first_part = ""
+        if isinstance(unreadable, NoHeader) and (held := self._order.held_namesakes()):
+            first_part = f"held as {held[-1]}"
+        elif earlier:
+            first_part = f"loaded on {earlier.received_utc:%Y-%m-%d at %H:%M} UTC"
+        flaws = list(unreadable.flaws)
+        if first_part:
+            hint = f"It may be the rest of the {self._order.file.name} that was {first_part}, and was taken too soon."
+            flaws[0] = flaws[0]._replace(cause=f"{flaws[0].cause} {hint}")
+        raise Refused(self._order.file.name, flaws, encoding) from None
+
+    def _in_passes(self, reader: FileReader) -> Outcome:
+        """One pass, as a rule. Another follows when a spelling shows late, or the database refuses an unnamed row."""
+        deadlocks = 0
+        while True:
+            try:
+                # A repeat that a unique key refuses should be called a repeat.
+                if self._order.only_new or self._row_by_row:
+                    self._look_ahead(reader)
+                return self._pass(reader)
+            except Undecided as doubt:
+                reader.settle(doubt)
+            except WrongData as wrong:
+                if self._row_by_row:
+                    raise Unreadable(refusal(None, wrong)) from None
+                self._row_by_row = True
+            except Deadlock:
+                if (deadlocks := deadlocks + 1) > 2:
+                    raise
+
+    def _look_ahead(self, reader: FileReader) -> None:
+        """Judges the file before any of it is written."""
+        with closing(self._hashes(reader)) as hashes:
+            for batch in reader.batches(lambda _: None):
+                hashes.add(batch)
+            with self._database.transaction() as connection:
+                if not self._issue(connection) and (history := self._history(connection)):
+                    rows = hashes.fingerprint(reader.layout.names, reader.has_line_end)
+                    self._loaded_before = history.rows_loaded_before(hashes, rows) if self._order.only_new else 0
+                    self._judge(history, reader, hashes, rows, ())
+                connection.rollback()
+
+    def _pass(self, reader: FileReader) -> Outcome:
+        order = self._order
+        to_file = None if order.dry_run else order.rejects
+        rejects = RejectsFile(to_file, reader, order.file.name) if to_file else Rejects()
+        with closing(reader.batches(rejects.add, fast=not self._row_by_row)) as batches:
+            try:
+                with self._database.transaction() as connection, ExitStack() as until_commit:
+                    outcome = self._issue(connection) or self._write(connection, reader, batches, rejects, until_commit)
+                    receipts.commit(connection)
+                return outcome
+            except BadRows:
+                raise Unreadable(*_more_flaws(batches, rejects)) from None
+            except Unreadable as unreadable:
+                raise Unreadable(*([] if order.rejects else rejects.flaws), *unreadable.flaws) from None
+            finally:
+                rejects.discard()
+
+    def _issue(self, connection: sa.Connection) -> Outcome | None:
+        """The old outcome, if the order was done before."""
+        order, rules = self._order, self._order.rules
+        if order.dry_run and not receipts.exist(connection):
+            return None
+        # The same bytes are a repeat for certain only where rows are added, and the name is no part of them.
+        may_repeat = order.again or rules.allow_repeats or rules.mode not in (None, "insert") or rules.parts_of_name
+        earlier = receipts.issue(connection, self._receipt, may_repeat=bool(may_repeat), now=order.now)
+        if earlier is None:
+            return None
+        if earlier.id != self._receipt.id:
+            raise Unconfirmed(order, [duplicate_of(earlier, self._receipt)])
+        if earlier.sha256 == self._receipt.sha256:
+            return Outcome(self._table.label, earlier.rows_written, earlier.rows_rejected)
+        if order.again or order.only_new:
+            raise _OtherContent
+        cause = "was loaded{when} with other content, before the node's home was restored"
+        raise Unconfirmed(order, [Concern("similar", cause, earlier)])
+
+    def _write(
+        self,
+        connection: sa.Connection,
+        reader: FileReader,
+        batches: Iterator[Batch],
+        rejects: Rejects,
+        until_commit: ExitStack,
+    ) -> Outcome:
+        order, history = self._order, self._history(connection)
+        if not hold_columns(connection, self._table):
+            raise TableChanged(f"{self._table.label} was altered while {order.file.name} was on its way.")
+        hashes = until_commit.enter_context(closing(self._hashes(reader)))
+        writer = Writer(self._database, connection, self._table, order, reader.cells, rejects, hashes)
+        replaced = receipts.supersede(connection, self._receipt) if history and order.rules.mode == "replace" else []
+        deleted = writer.delete([each.id for each in replaced])
+        writer.write(batches, leave_out=self._loaded_before, row_by_row=self._row_by_row)
+        rows = hashes.fingerprint(reader.layout.names, reader.has_line_end)
+        if history:
+            # Files that load side by side are judged one at a time, so that each sees the other's receipt.
+            until_commit.enter_context(receipts.lock(connection, self._table.label, order.folder or order.file.origin))
+            self._judge(history, reader, hashes, rows, replaced)
+        if history and not order.dry_run:
+            receipts.count(connection, self._receipt, writer.loaded, rejects.rows, history.entries(rows, replaced))
+            rejects.keep()
+        else:
+            connection.rollback()
+        return Outcome(
+            self._table.label,
+            writer.loaded,
+            rejects.rows,
+            reader.skipped + writer.skipped,
+            bool(reader.layout.header),
+            deleted,
+            reader.detected_encoding,
+            rejects.flaws,
+            reader.cells.notices(),
+        )
+
+    def _history(self, connection: sa.Connection) -> History | None:
+        """None for a dry run that would have to create or alter the receipts' table."""
+        if self._order.dry_run and not receipts.are_current(connection):
+            return None
+        return History(connection, self._order, self._receipt)
+
+    def _hashes(self, reader: FileReader) -> RowHashes:
+        parts = [reader.cells.filled[each] for each in self._order.rules.parts_of_name]
+        return RowHashes([each for _, each in reader.cells.readers], [(column.name, value) for column, value in parts])
+
+    def _judge(
+        self, history: History, reader: FileReader, hashes: RowHashes, rows: Fingerprint, replaced: Sequence[Issued]
+    ) -> None:
+        order = self._order
+        if order.again:
+            return
+        if order.only_new and history.rows_loaded_before(hashes, rows) > self._loaded_before:
+            raise Deadlock("Another load brought some of these rows at the same moment.")
+        concerns = history.concerns(hashes, rows, replaced)
+        if not (rows.has_line_end or order.is_marked_whole or order.rules.allow_no_line_end or self._loaded_before):
+            sign = "recent files like it had one" if history.usually_ends_a_line(rows) else reader.sign_of_cut()
+            if sign and not any(each.kind == "same" for each in concerns):
+                concerns.append(Concern("cut", f"may be cut short: its last line has no line end, and {sign}"))
+        if concerns:
+            raise Unconfirmed(order, concerns)
+
+
+class _OtherContent(Exception):
+    """An operator wants it loaded, though its id has a receipt for other content. It needs a receipt of its own."""
+
+
+def _more_flaws(batches: Iterator[Batch], rejects: Rejects) -> list[Flaw]:
+    try:
+        with suppress(StopIteration):
+            while not rejects.is_full:
+                next(batches)
+    except Unreadable as unreadable:
+        return [*rejects.flaws, *unreadable.flaws]
+    return rejects.flaws

@@ -1,0 +1,152 @@
+"""Writes one pass of a file in the way that its mode asks, and counts what the table kept."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import sqlalchemy as sa
+
+from sidings.api import Rejected
+from sidings_components.common.database_errors import WrongData
+from sidings_components.common.databases import Database
+from sidings_components.job.faults import Flaw, Unreadable, counted
+from sidings_components.job.fingerprints import RowHashes
+from sidings_components.job.orders import Order
+from sidings_components.job.reading.batches import BadRow, Batch, ListBatch
+from sidings_components.job.reading.cells import Cells
+from sidings_components.job.reading.matching import find_column
+from sidings_components.job.rejects import Rejects
+from sidings_components.job.sinks import SINKS, Sink
+from sidings_components.job.tables import Table
+
+
+class BadRows(Exception):
+    """Ends the transaction, so that the rest of the faults are looked for with no locks held."""
+
+
+class Writer:
+    def __init__(
+        self,
+        database: Database,
+        connection: sa.Connection,
+        table: Table,
+        order: Order,
+        cells: Cells,
+        rejects: Rejects,
+        hashes: RowHashes,
+    ) -> None:
+        self._database, self._connection, self._table = database, connection, table
+        self._order, self._cells, self._rejects, self._hashes = order, cells, rejects, hashes
+        self.loaded = 0
+        self.skipped = 0
+        """Rows that were left out, or that a trigger dropped."""
+
+    def delete(self, receipts: Sequence[str]) -> int:
+        """The rows that came with these receipts, which are all for this file's name and origin."""
+        if not receipts:
+            return 0
+        statement = sa.table(self._table.name, schema=self._table.schema).delete()
+        for fill in self._order.rules.marks_of_file:
+            column, value = self._cells.filled[fill]
+            mark: sa.ColumnElement[str] = sa.column(column.name)
+            statement = statement.where(mark.in_(receipts if fill.from_ == "receipt" else [value]))
+            if self._table.dialect == "mysql" and fill.from_ != "receipt":
+                # Its usual collations take Lyon for lyon.
+                statement = statement.where(sa.cast(mark, sa.CHAR).collate("utf8mb4_bin") == value)
+        return self._connection.execute(statement).rowcount
+
+    def write(self, batches: Iterator[Batch], *, leave_out: int, row_by_row: bool) -> None:
+        """Raises `BadRows`, `Unreadable`, and `WrongData` unless `row_by_row` finds the rows that it is about."""
+        order, table = self._order, self._table
+        if not self._cells.readers:
+            return
+        if table.dialect == "postgresql" and (row_by_row or order.dry_run):
+            self._connection.exec_driver_sql("SET CONSTRAINTS ALL IMMEDIATE")
+        orphans = self._sqlite_orphans()
+        sink = SINKS.get(table.dialect, Sink)(self._connection, table, self._cells.columns, self._key())
+        if row_by_row:
+            self._write_carefully(sink, self._after(leave_out, batches))
+        else:
+            sink.stream(self._while_sound(self._after(leave_out, batches)))
+        if self._rejects.rows and not order.rejects:
+            raise BadRows
+        if self._sqlite_orphans() > orphans:
+            raise WrongData("FOREIGN KEY constraint failed")
+        if sink.skipped and not order.rules.allow_skipped_rows:
+            cause = (
+                f"{table.label} kept {self.loaded - sink.skipped:,} of {counted(self.loaded, 'row')}, as when a "
+                "trigger drops some. If that is meant, set allow-skipped-rows."
+            )
+            raise Unreadable(Flaw(None, "", cause, ["allow-skipped-rows"]))
+        self.loaded -= sink.skipped
+        self.skipped += sink.skipped
+
+    def _after(self, count: int, batches: Iterator[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            if left_out := min(count - self.skipped, len(batch)):
+                self._hashes.add(batch.part(0, left_out))
+                self.skipped += left_out
+            yield batch.part(left_out, len(batch)) if left_out else batch
+
+    def _while_sound(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            if self._rejects.rows and not self._order.rejects:
+                raise BadRows
+            self._rejects.end_batch()
+            self._count(batch)
+            yield batch
+
+    def _write_carefully(self, sink: Sink, batches: Iterator[Batch]) -> None:
+        """Halves each batch that the database refuses, down to the rows at fault."""
+        rejects = self._rejects
+        for batch in batches:
+            assert isinstance(batch, ListBatch)
+            if not batch:
+                sink.keep_alive()
+            parts = [batch] if batch else []
+            while parts and (self._order.rejects or not rejects.is_full):
+                part = parts.pop()
+                try:
+                    with self._database.translating_errors(), self._connection.begin_nested():
+                        sink.write(part)
+                    self._count(part)
+                except WrongData as wrong:
+                    if len(part) == 1:
+                        rejects.add(BadRow(part.sources[0], [refusal(part.sources[0].line, wrong)]))
+                    else:
+                        parts += [part.part(len(part) // 2, len(part)), part.part(0, len(part) // 2)]
+            rejects.end_batch()
+            if rejects.is_full and not self._order.rejects:
+                return
+
+    def _count(self, batch: Batch) -> None:
+        self.loaded += len(batch)
+        self._hashes.add(batch)
+
+    def _sqlite_orphans(self) -> int:
+        """SQLite checks a deferred foreign key only at the commit, which a dry run never reaches."""
+        if self._table.dialect != "sqlite" or not self._order.dry_run:
+            return 0
+        query = sa.text("SELECT count(*) FROM pragma_foreign_key_check(:name)")
+        return int(self._connection.scalar(query, {"name": self._table.name}))
+
+    def _key(self) -> list[str]:
+        rules, table = self._order.rules, self._table
+        if rules.mode != "upsert":
+            return []
+        columns = self._cells.table_columns
+        key = [found.name if (found := find_column(columns, each)) else each for each in rules.key or table.primary_key]
+        loaded = {each.name for each in self._cells.columns}
+        if frozenset(key) not in table.unique_keys:
+            lacks = f"no unique key on {', '.join(key)}" if key else "no primary key"
+            raise Rejected(f"Cannot upsert: {table.label} has {lacks}. Add one, or name another in the setting key.")
+        if missing := [each for each in key if each not in loaded]:
+            raise Rejected(f"Cannot upsert: {self._order.file.name} does not have the key column {missing[0]}.")
+        if table.dialect == "mysql" and any(each & loaded and not each >= set(key) for each in table.unique_keys):
+            raise Rejected(f"Cannot upsert: {table.label} has a second unique key, by which MySQL would match too.")
+        return key
+
+
+def refusal(line: int | None, wrong: WrongData) -> Flaw:
+    said = "".join(each if each.isprintable() else " " for each in str(wrong)[:500])
+    return Flaw(line, "", f"the database refused {'the row' if line else 'the rows'}: {said.rstrip('.')}.")
