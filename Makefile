@@ -19,7 +19,7 @@ lint: $(VENV)/.developing
 
 reference: $(VENV)/.installed
 	mkdir -p docs/reference/xsd
-	for name in unit $$(ls components/sidings_components/*/jbi.xml | cut -d/ -f3); do \
+	for name in unit $$(find components/sidings_components -name jbi.xml | xargs dirname | xargs -n1 basename); do \
 	    $(BIN)/sidings schema $$name --markdown > docs/reference/$$name.md && \
 	    $(BIN)/sidings schema $$name > docs/reference/xsd/$$name.xsd || exit 1; \
 	done

@@ -358,14 +358,20 @@ class Context(Protocol):
     def attach(self, name: str, source: BinaryIO, media_type: str = BYTES) -> Attachment:
         """Copies a stream of any size into the store. It is kept while a stored message refers to it."""
 
-    def accept(self, *offers: Offer) -> list[str | None]:
-        """Stores these in one commit, and returns their exchange ids: None for a repeat. Raises `Outage`."""
+    def accept(self, *offers: Offer, keep: Mapping[str, Any] | None = None) -> list[str | None]:
+        """Stores these in one commit, and returns their exchange ids: None for a repeat. Raises `Outage`.
+
+        The same commit keeps the values in `keep`, as `Context.keep` would: a source's place in its input, say.
+        """
 
     def remember(self, key: str) -> bool:
         """Commits a key at once, to mark that something which cannot be undone is about to start. False if known."""
 
     def kept(self, name: str) -> Any:
         """What `keep` was last given under this name, on any node of the store, or None."""
+
+    def kept_under(self, prefix: str) -> dict[str, Any]:
+        """All that is kept under names that begin so, by the rest of the name."""
 
     def keep(self, name: str, value: Any) -> None:
         """Commits a small JSON value at once, for good. None removes it. Begin the name with the component's."""

@@ -158,3 +158,11 @@ def test_nothing_is_accepted_under_a_lease_that_was_lost(with_scripted, postgres
             assert not accepts()
         assert accepts()
         assert postgresql.count("sidings_exchanges") == 2
+
+
+def test_a_source_keeps_its_place_in_the_commit_of_its_offers(any_node):
+    context = a_source(any_node, "Nobody")
+    context.accept(Offer("1", Message(b"<a/>")), keep={"test:a": {"at": 1}, "test:b": 2, "other": 3})
+    context.accept(keep={"test:b": None})
+    any_node.restart()
+    assert a_source(any_node, "Nobody").kept_under("test:") == {"a": {"at": 1}}

@@ -20,9 +20,10 @@ from pathlib import Path
 
 import sidings
 import sidings_components
+import sidings_kit
 from sidings.cli import main
 from sidings.store import changes
-from sidings_components.common import receipts
+from sidings_kit.databases import receipts
 
 LIBRARIES = [
     "aiohttp.web",
@@ -39,7 +40,7 @@ SAFEGUARDS = {"receipts": (receipts, "issue"), "the drop of repeats": (changes, 
 
 
 def import_everything():
-    packages = (sidings, sidings_components)
+    packages = (sidings, sidings_components, sidings_kit)
     own = [found.name for each in packages for found in pkgutil.walk_packages(each.__path__, f"{each.__name__}.")]
     for name in own + LIBRARIES:
         if name.rpartition(".")[2] not in NOT_IMPORTED:

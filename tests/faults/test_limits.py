@@ -253,7 +253,7 @@ def test_requests_over_http(victim):
 
 @pytest.mark.parametrize("path", ["/quote", "/petals/services/Quote"])
 def test_a_body_that_never_ends(path, victim):
-    shortened = {"sidings_components.common.http_serving._UPLOAD_SECONDS": 0.2}
+    shortened = {"sidings_kit.http.serving._UPLOAD_SECONDS": 0.2}
     victim.start("run", EXAMPLES / "quote", caps=CAPS, constants=shortened)
     wait_until(lambda: victim.is_ready)
     address = re.search(r"served at http://(\S+)/quote", victim.log)[1]

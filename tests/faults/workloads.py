@@ -263,7 +263,7 @@ def consumes(service, settings):
 
 
 def write_unit(folder, services):
-    prefixes = {"file": "filetransfer"} | {file.parent.name: file.parent.name for file in COMPONENTS.glob("*/jbi.xml")}
+    prefixes = {"file": "filetransfer"} | {file.parent.name: file.parent.name for file in COMPONENTS.rglob("jbi.xml")}
     namespaces = " ".join(f'xmlns:{prefix}="urn:sidings:{name}"' for prefix, name in prefixes.items())
     folder.mkdir()
     (folder / "jbi.xml").write_text(

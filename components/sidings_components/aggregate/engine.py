@@ -23,7 +23,7 @@ from sidings_components.aggregate.joining import Outcome
 from sidings_components.aggregate.names import fan_out_named
 from sidings_components.aggregate.parts import FAULT, Part, Splitter
 from sidings_components.aggregate.settings import AggregateSettings
-from sidings_components.common.groups import Group, GroupingEngine, Waiting, weight
+from sidings_kit.groups.engine import Group, GroupingEngine, Waiting, weight
 
 # The rest is for the root element, which may list every part as missing.
 SIZE_LIMIT = CONTENT_LIMIT - 2**20

@@ -9,7 +9,7 @@ import msgspec
 from lxml import etree
 
 from sidings.api import JSON, XML, Attachment, Message
-from sidings_components.common.embedding import embed, enclose, fragment, json_text, xml_in
+from sidings_kit.groups.embedding import embed, enclose, fragment, json_text, xml_in
 
 _FAILURES_TOLD = 10
 _FAILURE_LENGTH = 500

@@ -11,7 +11,7 @@ import msgspec
 from sidings.api import Context, Element, Message, MessagePath, Output, Rejected, suggestion
 from sidings_components.aggregate.names import REQUESTS
 from sidings_components.aggregate.settings import AggregateSettings
-from sidings_components.common.unit_functions import NoSuchFunction
+from sidings_kit.units.functions import NoSuchFunction
 
 PART_LIMIT = 100_000
 FAULT = "sidings-fault"

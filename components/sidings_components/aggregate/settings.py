@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import timedelta
 
 from sidings.api import MessagePath, Settings, setting
-from sidings_components.common.unit_functions import FunctionName
+from sidings_kit.units.functions import FunctionName
 
 _OF_FAN_OUT = ("name", "split", "function", "timeout", "timeout_path", "reply_to", "failed_when")
 

@@ -23,6 +23,6 @@ def sidings_provider() -> type[Provider[Any]]:
 
 @hook
 def sidings_commands() -> Sequence[click.Command]:
-    from sidings_components.common.groups_command import groups
+    from sidings_kit.groups.command import groups
 
     return [groups]

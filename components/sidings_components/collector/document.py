@@ -9,7 +9,7 @@ import msgspec
 from lxml import etree
 
 from sidings.api import Attachment, Element, Message, Rejected, child_elements, local_name
-from sidings_components.common.embedding import (
+from sidings_kit.groups.embedding import (
     SIDINGS,
     attribute,
     embed,

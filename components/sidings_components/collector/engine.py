@@ -11,7 +11,7 @@ from sidings.api import Answer, Context, Exchange, Key, Message, Pattern, Reject
 from sidings_components.collector import document, rules
 from sidings_components.collector.rules import SIZE_LIMIT, Gate, Gathering, Line
 from sidings_components.collector.settings import CONTROL, CollectorSettings, Input
-from sidings_components.common.groups import (
+from sidings_kit.groups.engine import (
     BYTES_PER_STEP,
     SENDS_PER_STEP,
     GroupingEngine,

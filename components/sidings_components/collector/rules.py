@@ -9,7 +9,7 @@ import msgspec
 
 from sidings.api import CONTENT_LIMIT
 from sidings_components.collector.settings import CollectorSettings
-from sidings_components.common.groups import DEFAULT_GROUP, Group, Waiting
+from sidings_kit.groups.engine import DEFAULT_GROUP, Group, Waiting
 
 # The rest is for the root element.
 SIZE_LIMIT = CONTENT_LIMIT - 2**16

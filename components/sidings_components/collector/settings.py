@@ -8,7 +8,7 @@ from typing import Literal
 from lxml import etree
 
 from sidings.api import Message, MessagePath, Rejected, Settings, setting
-from sidings_components.common.groups import identifying_value
+from sidings_kit.groups.engine import identifying_value
 
 CONTROL = "control"
 

@@ -3,10 +3,10 @@
 from datetime import datetime
 
 from sidings.api import Context, Message, Rejected, Step
-from sidings_components.common.groups import DEFAULT_GROUP, Group, GroupingEngine, Waiting, identifying_value, weight
 from sidings_components.eip.documents import PART_LIMIT, SIZE_LIMIT, as_part, join
 from sidings_components.eip.settings import PatternSettings
 from sidings_components.eip.targets import Relay, targets_of
+from sidings_kit.groups.engine import DEFAULT_GROUP, Group, GroupingEngine, Waiting, identifying_value, weight
 
 EXPIRE = "expire"
 

@@ -18,8 +18,8 @@ from sidings.api import (
     redact,
     serialize,
 )
-from sidings_components.common.embedding import enclose, fragment, json_text, set_attribute
 from sidings_components.eip.settings import PatternSettings
+from sidings_kit.groups.embedding import enclose, fragment, json_text, set_attribute
 
 NAMESPACE = "http://petals.ow2.org/petals-se-eip/"
 PART_LIMIT = 100_000

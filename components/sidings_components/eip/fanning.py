@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from lxml import etree
 
 from sidings.api import XML, Attachment, Call, CallFailed, Context, Fault, Message, Outage, Output, Rejected, serialize
-from sidings_components.common.groups import weight
-from sidings_components.common.xop import include
 from sidings_components.eip.documents import PART_LIMIT, SIZE_LIMIT, as_part, failed_part, join
 from sidings_components.eip.settings import PatternSettings
 from sidings_components.eip.targets import Relay, targets_of
+from sidings_kit.groups.engine import weight
+from sidings_kit.wsdl.xop import include
 
 _GATHERING = ("fault_robust", "exception_robust", "root_element", "parallel")
 

@@ -9,12 +9,12 @@ from datetime import date
 from pathlib import Path
 
 from sidings.api import Context, crash_point, derived_id
-from sidings_components.common.folders import make_folder, sync_folder
 from sidings_components.filetransfer.archive_days import DayFolders
 from sidings_components.filetransfer.disk import rename_new, write_synced
 from sidings_components.filetransfer.names import tagged
 from sidings_components.filetransfer.reading import open_file
 from sidings_components.filetransfer.settings import ArchiveSettings
+from sidings_kit.folders.syncing import make_folder, sync_folder
 
 
 class Archive:

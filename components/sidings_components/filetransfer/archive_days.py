@@ -11,7 +11,7 @@ from datetime import date, timedelta
 from itertools import pairwise
 from pathlib import Path
 
-from sidings_components.common.folders import make_folder
+from sidings_kit.folders.syncing import make_folder
 
 _MOST_PER_GAP = 7
 _WRITTEN_AFTER = ".written-after-"

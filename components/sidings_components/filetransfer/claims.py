@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sidings.api import crash_point, derived_id
-from sidings_components.common.folders import sync_folder
 from sidings_components.filetransfer.disk import rename_new
+from sidings_kit.folders.syncing import sync_folder
 
 PREFIX = ".sidings-claim."
 _ACCEPTED = ".accepted"

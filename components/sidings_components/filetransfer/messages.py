@@ -21,8 +21,8 @@ from sidings.api import (
     parse_xml,
     serialize,
 )
-from sidings_components.common.xop import include
 from sidings_components.filetransfer.settings import NAMESPACE, SourceSettings
+from sidings_kit.wsdl.xop import include
 
 _SLOTS = re.compile(rb"\$attachment|\$content")
 _SLOT_OUTSIDE_TEXT = (

@@ -23,8 +23,6 @@ from sidings.api import (
     serialize,
     suggestion,
 )
-from sidings_components.common.folders import sync_folder
-from sidings_components.common.xop import XOP_INCLUDE
 from sidings_components.filetransfer.disk import cause
 from sidings_components.filetransfer.fetching import Fetcher
 from sidings_components.filetransfer.messages import media_type_of, read_content
@@ -33,6 +31,8 @@ from sidings_components.filetransfer.requests import Request, element, filenames
 from sidings_components.filetransfer.scan import Found, folder_is_down
 from sidings_components.filetransfer.settings import NAMESPACE, FolderSettings
 from sidings_components.filetransfer.writing import Outgoing, write
+from sidings_kit.folders.syncing import sync_folder
+from sidings_kit.wsdl.xop import XOP_INCLUDE
 
 T = TypeVar("T")
 

@@ -6,11 +6,11 @@ from typing import Any, Literal
 from aiohttp import web
 
 from sidings.api import Context, Fault, Message, Pattern, Secret, setting
-from sidings_components.common.http_failures import Refusal
-from sidings_components.common.http_headers import ID_HEADER, STATUS
-from sidings_components.common.http_serving import Service, response_with, sized
-from sidings_components.common.http_settings import ServingSettings
-from sidings_components.common.http_writing import body_of
+from sidings_kit.http.failures import Refusal
+from sidings_kit.http.headers import ID_HEADER, STATUS
+from sidings_kit.http.serving import Service, response_with, sized
+from sidings_kit.http.settings import ServingSettings
+from sidings_kit.http.writing import body_of
 
 _PATH = re.compile(r"(/[^/?#*{}\s]+)*(/\*?)?")
 _RANDOM = re.compile(r"(?=[^/]*[0-9])[^/]{16,}")

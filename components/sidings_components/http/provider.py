@@ -18,10 +18,10 @@ from sidings.api import (
     Step,
     setting,
 )
-from sidings_components.common.http_calling import WORKERS, Client
-from sidings_components.common.http_settings import CallingSettings
-from sidings_components.common.http_urls import as_written
-from sidings_components.common.http_writing import Body, body_of
+from sidings_kit.http.calling import WORKERS, Client
+from sidings_kit.http.settings import CallingSettings
+from sidings_kit.http.urls import as_written
+from sidings_kit.http.writing import Body, body_of
 
 _SLOT = re.compile(r"\{([^{}]*)\}")
 

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sidings.api import AdminClient, DescriptorError, Outage, Rejected
-from sidings_components.job.rules import Empty, Fill, Rename, Rules
+from sidings_components.job.rules import Rules
+from sidings_kit.records.rules import Empty, Fill, Rename
 
 if TYPE_CHECKING:
     from sidings_components.job.loader import Loader
@@ -114,11 +115,11 @@ def load(
     # The hash is taken while the libraries are imported.
     digest = ThreadPoolExecutor(1).submit(_sha256, file)
 
-    from sidings_components.common.database_urls import database_url
-    from sidings_components.common.databases import Database
     from sidings_components.job.loader import Loader
     from sidings_components.job.orders import Order, Outcome, summary
-    from sidings_components.job.reading.file import InputFile
+    from sidings_kit.databases.connections import Database
+    from sidings_kit.databases.urls import database_url
+    from sidings_kit.records.file import InputFile
 
     try:
         url = database_url(database, Path.cwd())
@@ -209,7 +210,7 @@ def _watching(file: Path, before: os.stat_result, show: Callable[[int], None]) -
 
 
 def _load_when_free(loader: Loader, order: Order) -> Outcome:
-    from sidings_components.common.database_errors import Busy
+    from sidings_kit.databases.errors import Busy
 
     while True:
         try:
@@ -227,8 +228,8 @@ def receipts_ddl(database: str, upgrade: bool) -> None:
     DATABASE is sqlite, postgresql, mysql, mariadb or a URL: nothing connects to it. An account that may not create
     tables needs this run once, and SELECT, INSERT and UPDATE on the table.
     """
-    from sidings_components.common.database_urls import database_url
-    from sidings_components.common.receipts import ddl
+    from sidings_kit.databases.receipts import ddl
+    from sidings_kit.databases.urls import database_url
 
     try:
         url = database_url(database if ":" in database else f"{database}:///any", Path.cwd())

@@ -5,15 +5,15 @@ from __future__ import annotations
 from pathlib import PurePosixPath
 
 from sidings.api import Context, Exchange, Message, Outage, Pattern, Rejected, Step, derived_id
-from sidings_components.common.database_urls import database_url
-from sidings_components.common.databases import Database
 from sidings_components.job.groups import GroupingLoader
 from sidings_components.job.loader import Loader
 from sidings_components.job.messages import Request
 from sidings_components.job.orders import Order, Outcome, summary
-from sidings_components.job.reading.file import InputFile
 from sidings_components.job.settings import JobSettings
 from sidings_components.job.tables import NoTable, declared_table, find_table
+from sidings_kit.databases.connections import Database
+from sidings_kit.databases.urls import database_url
+from sidings_kit.records.file import InputFile
 
 
 class DeclaredJob:

@@ -13,9 +13,9 @@ from tempfile import SpooledTemporaryFile
 import msgspec
 from xxhash import xxh3_64_intdigest
 
-from sidings_components.job.reading.batches import Batch
-from sidings_components.job.values.columns import ColumnReader
-from sidings_components.job.values.numbers import Number
+from sidings_kit.records.batches import Batch
+from sidings_kit.records.values.columns import ColumnReader
+from sidings_kit.records.values.numbers import Number
 
 SAMPLE_SIZE = 128
 _ALL_HASHES = 2**64

@@ -6,10 +6,10 @@ import threading
 from collections.abc import Sequence
 
 from sidings.api import Outage
-from sidings_components.common.databases import Database
 from sidings_components.job.load import TableChanged
 from sidings_components.job.loader import Loader
 from sidings_components.job.orders import Order, Outcome
+from sidings_kit.databases.connections import Database
 
 WORKERS = 16
 """A group is no larger than the number of workers that wait."""

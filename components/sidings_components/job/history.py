@@ -10,11 +10,11 @@ import msgspec
 import sqlalchemy as sa
 
 from sidings.api import Rejected
-from sidings_components.common import receipts
-from sidings_components.common.receipts import RECEIPTS, Issued, Receipt, key_of
-from sidings_components.job.faults import counted
 from sidings_components.job.fingerprints import Fingerprint, RowHashes
 from sidings_components.job.orders import Order
+from sidings_kit.databases import receipts
+from sidings_kit.databases.receipts import RECEIPTS, Issued, Receipt, key_of
+from sidings_kit.records.faults import counted
 
 RECENT = timedelta(days=35)
 """Long enough for a file that grows once a month."""

@@ -10,23 +10,23 @@ from functools import lru_cache
 import sqlalchemy as sa
 
 from sidings.api import derived_id
-from sidings_components.common import receipts
-from sidings_components.common.database_errors import Busy, Deadlock, WrongData
-from sidings_components.common.databases import Database
-from sidings_components.common.receipts import Issued, Receipt
-from sidings_components.job.faults import Flaw, NoHeader, Refused, Unreadable
 from sidings_components.job.fingerprints import Fingerprint, RowHashes
 from sidings_components.job.history import Concern, History, Unconfirmed, duplicate_of
 from sidings_components.job.orders import Order, Outcome
-from sidings_components.job.reading.batches import Batch
-from sidings_components.job.reading.file import FileReader
-from sidings_components.job.reading.layout import LayoutFinder
-from sidings_components.job.reading.matching import Matcher
 from sidings_components.job.rejects import Rejects, RejectsFile
 from sidings_components.job.rules import Rules
 from sidings_components.job.tables import Table, hold_columns
-from sidings_components.job.values.columns import Undecided
 from sidings_components.job.writing import BadRows, Writer, refusal
+from sidings_kit.databases import receipts
+from sidings_kit.databases.connections import Database
+from sidings_kit.databases.errors import Busy, Deadlock, WrongData
+from sidings_kit.databases.receipts import Issued, Receipt
+from sidings_kit.records.batches import Batch
+from sidings_kit.records.delimited.layout import LayoutFinder
+from sidings_kit.records.faults import Flaw, NoHeader, Refused, Unreadable
+from sidings_kit.records.file import FileReader
+from sidings_kit.records.matching import Matcher
+from sidings_kit.records.values.columns import Undecided
 
 
 class TableChanged(Busy):

@@ -6,13 +6,13 @@ import time
 from collections.abc import Sequence
 
 from sidings.api import Rejected
-from sidings_components.common import receipts
-from sidings_components.common.databases import Database
-from sidings_components.job.faults import Refused
 from sidings_components.job.history import Unconfirmed
 from sidings_components.job.load import Load, TableChanged
 from sidings_components.job.orders import Order, Outcome
 from sidings_components.job.tables import Table, find_table
+from sidings_kit.databases import receipts
+from sidings_kit.databases.connections import Database
+from sidings_kit.records.faults import Refused
 
 _TABLE_SECONDS = 1.0
 """For so long a table's description is used again, which spares a burst of small files most of their queries."""

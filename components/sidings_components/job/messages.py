@@ -21,7 +21,7 @@ from sidings.api import (
     namespace_of,
     serialize,
 )
-from sidings_components.common.xop import XOP_INCLUDE, include
+from sidings_kit.wsdl.xop import XOP_INCLUDE, include
 
 OPERATIONS = ("executeJob", "executeJobOnly")
 

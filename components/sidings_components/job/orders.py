@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sidings_components.job.faults import Flaw, counted
-from sidings_components.job.reading.file import InputFile
 from sidings_components.job.rules import Rules
+from sidings_kit.records.faults import Flaw, counted
+from sidings_kit.records.file import InputFile
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sidings.api import Rejected, crash_point
-from sidings_components.common.folders import make_folder, sync_folder
-from sidings_components.job.faults import FAULT_LIMIT, Flaw
-from sidings_components.job.reading.batches import BadRow
-from sidings_components.job.reading.file import FileReader
+from sidings_kit.folders.syncing import make_folder, sync_folder
+from sidings_kit.records.batches import BadRow
+from sidings_kit.records.faults import FAULT_LIMIT, Flaw
+from sidings_kit.records.file import FileReader
 
 _LONGEST_NAME = 255
 

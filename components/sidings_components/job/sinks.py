@@ -15,15 +15,15 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from sidings.api import Rejected
-from sidings_components.common.database_errors import WrongData, mysql_warning
-from sidings_components.job.faults import quoted
-from sidings_components.job.reading.batches import Batch
 from sidings_components.job.tables import Table
-from sidings_components.job.values.columns import ColumnReader
-from sidings_components.job.values.kinds import Kind, Truth
 from sidings_components.job.values.mysql import Instant
-from sidings_components.job.values.numbers import Number
 from sidings_components.job.values.postgresql import ReadBack
+from sidings_kit.databases.errors import WrongData, mysql_warning
+from sidings_kit.records.batches import Batch
+from sidings_kit.records.faults import quoted
+from sidings_kit.records.values.columns import ColumnReader
+from sidings_kit.records.values.kinds import Kind, Truth
+from sidings_kit.records.values.numbers import Number
 
 T = TypeVar("T")
 

@@ -11,13 +11,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from sidings.api import Rejected, suggestion
-from sidings_components.common.databases import Database, create_table
 from sidings_components.job.catalogs.mysql import MysqlCatalog
 from sidings_components.job.catalogs.postgresql import PostgresqlCatalog
 from sidings_components.job.catalogs.sqlite import SqliteCatalog
 from sidings_components.job.catalogs.standard import Catalog, OracleCatalog, SqlServerCatalog
 from sidings_components.job.rules import DeclaredColumn, Rules
-from sidings_components.job.values.columns import Column
+from sidings_kit.databases.connections import Database, create_table
+from sidings_kit.records.values.columns import Column
 
 _DECLARED = re.compile(r"\s*([A-Z ]+?)\s*(?:\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\))?\s*")
 _PLAIN_TYPES: dict[str, type[sa.types.TypeEngine[Any]]] = {

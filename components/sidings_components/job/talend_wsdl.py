@@ -8,9 +8,9 @@ from copy import deepcopy
 from lxml import etree
 
 from sidings.api import Context, Element, Rejected, Wsdl
-from sidings_components.common.wsdl_contracts import Contract
-from sidings_components.common.wsdl_schemas import schema_of
-from sidings_components.common.xop import XOP_INCLUDE
+from sidings_kit.wsdl.contracts import Contract
+from sidings_kit.wsdl.schemas import schema_of
+from sidings_kit.wsdl.xop import XOP_INCLUDE
 
 
 class WsdlValidator:

@@ -7,17 +7,17 @@ from collections.abc import Iterator, Sequence
 import sqlalchemy as sa
 
 from sidings.api import Rejected
-from sidings_components.common.database_errors import WrongData
-from sidings_components.common.databases import Database
-from sidings_components.job.faults import Flaw, Unreadable, counted
 from sidings_components.job.fingerprints import RowHashes
 from sidings_components.job.orders import Order
-from sidings_components.job.reading.batches import BadRow, Batch, ListBatch
-from sidings_components.job.reading.cells import Cells
-from sidings_components.job.reading.matching import find_column
 from sidings_components.job.rejects import Rejects
 from sidings_components.job.sinks import SINKS, Sink
 from sidings_components.job.tables import Table
+from sidings_kit.databases.connections import Database
+from sidings_kit.databases.errors import WrongData
+from sidings_kit.records.batches import BadRow, Batch, ListBatch
+from sidings_kit.records.cells import Cells
+from sidings_kit.records.faults import Flaw, Unreadable, counted
+from sidings_kit.records.matching import find_column
 
 
 class BadRows(Exception):

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sidings.api import Context, Secret, suggestion
-from sidings_components.common.unit_functions import FunctionName, NoSuchFunction
 from sidings_components.python.settings import FunctionSettings, Parameter
+from sidings_kit.units.functions import FunctionName, NoSuchFunction
 
 _BY_KEYWORD = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 

@@ -1,7 +1,7 @@
 """What a unit of the `python` component may say."""
 
 from sidings.api import Settings, setting
-from sidings_components.common.unit_functions import FunctionName
+from sidings_kit.units.functions import FunctionName
 
 
 class Parameter(Settings):

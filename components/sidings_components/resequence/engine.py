@@ -9,12 +9,12 @@ from functools import partial
 import msgspec
 
 from sidings.api import Context, Exchange, Message, Step
-from sidings_components.common.groups import GroupingEngine, Waiting, refuse_calls
-from sidings_components.common.numbering import labelled
 from sidings_components.resequence import outbox
 from sidings_components.resequence.outbox import Outbox, message_key
 from sidings_components.resequence.rules import Departure, Ordering, Span
 from sidings_components.resequence.settings import ResequenceSettings
+from sidings_kit.groups.engine import GroupingEngine, Waiting, refuse_calls
+from sidings_kit.groups.numbering import labelled
 
 _GROUP_TIMER = "group "
 

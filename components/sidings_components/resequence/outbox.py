@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from sidings.api import Key, Message, Step
-from sidings_components.common.groups import BYTES_PER_STEP, SENDS_PER_STEP, weight
-from sidings_components.common.numbering import labelled
 from sidings_components.resequence.rules import Departure, Ordering, Span
+from sidings_kit.groups.engine import BYTES_PER_STEP, SENDS_PER_STEP, weight
+from sidings_kit.groups.numbering import labelled
 
 TIMER = "outbox"
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Literal, NamedTuple, TypeAlias
 
-from sidings_components.common.groups import Group
-from sidings_components.common.numbering import LARGEST
+from sidings_kit.groups.engine import Group
+from sidings_kit.groups.numbering import LARGEST
 
 StoredFrom: TypeAlias = Callable[[int], Iterator[int]]
 """The numbers of a group's stored messages, ascending from the one given."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import timedelta
 
 from sidings.api import Message, MessagePath, Rejected, setting
-from sidings_components.common.numbering import NumberingSettings, whole_number
+from sidings_kit.groups.numbering import NumberingSettings, whole_number
 
 
 class ResequenceSettings(NumberingSettings):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from datetime import datetime
 
 from sidings.api import Exchange, Message, MessagePath, Pattern, Rejected, Step, setting
-from sidings_components.common.groups import Group, GroupingEngine, Waiting
-from sidings_components.common.numbering import LARGEST, NumberingSettings, labelled, whole_number
+from sidings_kit.groups.engine import Group, GroupingEngine, Waiting
+from sidings_kit.groups.numbering import LARGEST, NumberingSettings, labelled, whole_number
 
 _OVERRIDE = MessagePath("$LocalEnvironment/Sequence/StartOfSequenceNumber")
 

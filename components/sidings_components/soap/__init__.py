@@ -22,6 +22,6 @@ def sidings_provider() -> type[Provider[Any]]:
 
 @hook
 def sidings_check(endpoints: Sequence[Endpoint[Any]]) -> Sequence[Problem]:
-    from sidings_components.common.http_serving import paths_served_twice
+    from sidings_kit.http.serving import paths_served_twice
 
     return list(paths_served_twice(endpoints))

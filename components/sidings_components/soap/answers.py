@@ -14,10 +14,6 @@ from sidings.api import (
     redact,
     serialize,
 )
-from sidings_components.common.http_failures import Refusal
-from sidings_components.common.http_headers import STATUS
-from sidings_components.common.http_writing import Body
-from sidings_components.common.wsdl_contracts import Operation
 from sidings_components.soap import publishing
 from sidings_components.soap.addressing import reply_headers
 from sidings_components.soap.envelopes import (
@@ -28,6 +24,10 @@ from sidings_components.soap.envelopes import (
     body_with,
     wrap,
 )
+from sidings_kit.http.failures import Refusal
+from sidings_kit.http.headers import STATUS
+from sidings_kit.http.writing import Body
+from sidings_kit.wsdl.contracts import Operation
 
 
 @dataclass

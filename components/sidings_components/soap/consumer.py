@@ -21,11 +21,6 @@ from sidings.api import (
     local_name,
     serialize,
 )
-from sidings_components.common.http_failures import Refusal
-from sidings_components.common.http_headers import ID_HEADER
-from sidings_components.common.http_reading import split_media_type
-from sidings_components.common.http_serving import Service, response_with, sized
-from sidings_components.common.wsdl_contracts import Contract, Operation
 from sidings_components.soap import publishing
 from sidings_components.soap.addressing import WSA, addressing_of
 from sidings_components.soap.answers import Conversation, Faulted, as_soap, fault_for
@@ -39,6 +34,11 @@ from sidings_components.soap.envelopes import (
     Version,
 )
 from sidings_components.soap.settings import ServiceSettings
+from sidings_kit.http.failures import Refusal
+from sidings_kit.http.headers import ID_HEADER
+from sidings_kit.http.reading import split_media_type
+from sidings_kit.http.serving import Service, response_with, sized
+from sidings_kit.wsdl.contracts import Contract, Operation
 
 
 class SoapService(Service[ServiceSettings]):

@@ -7,7 +7,7 @@ from html import escape
 from typing import NamedTuple
 
 from sidings.api import XML, Element, Message, Rejected, child_elements, local_name, namespace_of, serialize
-from sidings_components.common.http_writing import Body, body_of
+from sidings_kit.http.writing import Body, body_of
 
 HEADER = "SOAP/Header/"
 FAULT_CODE = "SOAP/FaultCode"

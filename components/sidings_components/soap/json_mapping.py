@@ -19,10 +19,10 @@ import zeep.helpers
 from lxml import etree
 
 from sidings.api import CONTENT_LIMIT, Element, Message, OutcomeUnknown, Rejected, parse_xml, serialize, suggestion
-from sidings_components.common.unit_xml import XSD
-from sidings_components.common.wsdl_contracts import Contract, Operation
-from sidings_components.common.wsdl_schemas import schema_of
-from sidings_components.common.xop import XOP_INCLUDE
+from sidings_kit.units.xml import XSD
+from sidings_kit.wsdl.contracts import Contract, Operation
+from sidings_kit.wsdl.schemas import schema_of
+from sidings_kit.wsdl.xop import XOP_INCLUDE
 
 _EXPONENT_LIMIT = 1000
 # zeep's parser never leaves a group that repeats without limit and can be empty, even in a valid reply.

@@ -22,10 +22,6 @@ from sidings.api import (
     parse_xml,
     serialize,
 )
-from sidings_components.common.http_calling import WORKERS, Client, Response
-from sidings_components.common.http_failures import BadGateway
-from sidings_components.common.http_urls import as_written
-from sidings_components.common.wsdl_contracts import Contract, Operation
 from sidings_components.soap.addressing import WSA, request_headers
 from sidings_components.soap.envelopes import (
     FAULT_CODE,
@@ -40,6 +36,10 @@ from sidings_components.soap.envelopes import (
     wrap,
 )
 from sidings_components.soap.settings import CallerSettings
+from sidings_kit.http.calling import WORKERS, Client, Response
+from sidings_kit.http.failures import BadGateway
+from sidings_kit.http.urls import as_written
+from sidings_kit.wsdl.contracts import Contract, Operation
 
 if TYPE_CHECKING:
     from sidings_components.soap.json_mapping import JsonMapping

@@ -10,8 +10,8 @@ from lxml import etree
 from lxml.builder import ElementMaker
 
 from sidings.api import Element, local_name, namespace_of
-from sidings_components.common.unit_xml import XSD
-from sidings_components.common.wsdl_contracts import (
+from sidings_kit.units.xml import XSD
+from sidings_kit.wsdl.contracts import (
     BINDING_11,
     BINDING_12,
     IMPORTS,

@@ -6,8 +6,8 @@ from datetime import timedelta
 from typing import Literal
 
 from sidings.api import Element, Secret, Settings, child_elements, local_name, setting
-from sidings_components.common.http_headers import is_header
-from sidings_components.common.http_settings import CallingSettings, ServingSettings
+from sidings_kit.http.headers import is_header
+from sidings_kit.http.settings import CallingSettings, ServingSettings
 
 _AXIS = "it configures Axis2, which does not run here. Remove it"
 _REST = "it is for the mode REST. Use the component http"

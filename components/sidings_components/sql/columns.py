@@ -9,8 +9,8 @@ from decimal import Decimal
 
 import sqlalchemy as sa
 
-from sidings_components.common.database_errors import WrongData
 from sidings_components.sql import syntax
+from sidings_kit.databases.errors import WrongData
 
 _TYPES_SECONDS = 1.0
 """For so long the columns are taken to be as they were."""

@@ -10,8 +10,8 @@ from typing import Generic, TypeVar
 import sqlalchemy as sa
 
 from sidings.api import Outage, OutcomeUnknown, Rejected, crash_point
-from sidings_components.common.databases import Database
 from sidings_components.sql.dialects import stopping_at
+from sidings_kit.databases.connections import Database
 
 T = TypeVar("T")
 

@@ -9,16 +9,16 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from sidings.api import Context, Exchange, Outage, OutcomeUnknown, Pattern, Provider, Rejected, Step, suggestion
-from sidings_components.common import receipts
-from sidings_components.common.database_errors import WrongData
-from sidings_components.common.database_urls import database_url
-from sidings_components.common.databases import Database
 from sidings_components.sql import petals
 from sidings_components.sql.deadline import Late, TimedTransaction
 from sidings_components.sql.dialects import keep_servers_text
 from sidings_components.sql.settings import SqlSettings
 from sidings_components.sql.statements import Operations
 from sidings_components.sql.work import Outcome, Work
+from sidings_kit.databases import receipts
+from sidings_kit.databases.connections import Database
+from sidings_kit.databases.errors import WrongData
+from sidings_kit.databases.urls import database_url
 
 _MOST_CONNECTIONS = 256
 

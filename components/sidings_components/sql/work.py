@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from sidings.api import Message, Rejected
-from sidings_components.common import receipts
+from sidings_kit.databases import receipts
 
 
 class Outcome(NamedTuple):

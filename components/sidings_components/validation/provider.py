@@ -18,7 +18,7 @@ from sidings.api import (
     parse_xml,
     setting,
 )
-from sidings_components.common.unit_xml import SCHEMA_IMPORTS, UnitXml
+from sidings_kit.units.xml import SCHEMA_IMPORTS, UnitXml
 
 _FINDINGS_SHOWN = 20
 

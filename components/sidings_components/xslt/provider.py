@@ -5,9 +5,9 @@ import io
 from lxml.builder import ElementMaker
 
 from sidings.api import CONTENT_LIMIT, Context, Exchange, Fault, Message, Provider, Settings, Step, UnitFile, setting
-from sidings_components.common.unit_xml import UnitXml
-from sidings_components.common.xop import include
 from sidings_components.xslt.stylesheet import Stylesheet, TransformFailed
+from sidings_kit.units.xml import UnitXml
+from sidings_kit.wsdl.xop import include
 
 
 class Parameter(Settings):

@@ -9,8 +9,8 @@ from typing import Any
 from lxml import etree
 
 from sidings.api import XML, DescriptorError, Element, Message, Problem, local_name, parse_xml, xml_parser
-from sidings_components.common.unit_xml import OutsideUnit, UnitXml
 from sidings_components.xslt import decimals
+from sidings_kit.units.xml import OutsideUnit, UnitXml
 
 XSL = "{http://www.w3.org/1999/XSL/Transform}"
 _IMPORTS = {f"{XSL}import": "href", f"{XSL}include": "href"}

@@ -1,6 +1,7 @@
 """How messages from outside become stored exchanges."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -47,7 +48,12 @@ def first_call(
 
 
 def accept(
-    bus: Bus, place: str, node_name: str, offers: Sequence[tuple[Offer, Output]], generation: int | None = None
+    bus: Bus,
+    place: str,
+    node_name: str,
+    offers: Sequence[tuple[Offer, Output]],
+    generation: int | None = None,
+    facts: dict[str, Any] | None = None,
 ) -> list[str | None]:
     now, changes = bus.clock.time(), []
     for offer, output in offers:
@@ -65,5 +71,5 @@ def accept(
         outgoing = Outgoing.of(exchange, reason or None, place if reason else None)
         key = derived_id(offer.key) if offer.key else None
         changes.append(Change(sends=[outgoing], journal=journal, key=key, is_new=offer.is_new))
-    bus.commit(changes, generation)
+    bus.commit([*changes, Change(facts=facts)] if facts else changes, generation)
     return [None if change.repeat else change.sends[0].id for change in changes]

@@ -31,5 +31,5 @@ def start_logging(format: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_FORMATS[format]())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    for name in ("sidings", "sidings_components"):
+    for name in ("sidings", "sidings_components", "sidings_kit"):
         logging.getLogger(name).setLevel(logging.INFO)

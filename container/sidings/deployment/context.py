@@ -122,12 +122,14 @@ class EndpointContext:
     def attach(self, name: str, source: BinaryIO, media_type: str = BYTES) -> Attachment:
         return self.node.store.blobs.attach(name, source, media_type)
 
-    def accept(self, *offers: Offer) -> list[str | None]:
+    def accept(self, *offers: Offer, keep: Mapping[str, Any] | None = None) -> list[str | None]:
         if self.node.bus.intake_closed:
             raise Outage(self.node.bus.intake_closed)
         self._refuse_while_paused()
         addressed = [(offer, self._output_for(offer)) for offer in offers]
-        return intake.accept(self.node.bus, self.name, self.node_name, addressed, min(self._leased_in, default=None))
+        facts = {f"kept:{name}": value for name, value in (keep or {}).items()}
+        generation = min(self._leased_in, default=None)
+        return intake.accept(self.node.bus, self.name, self.node_name, addressed, generation, facts)
 
     def remember(self, key: str) -> bool:
         change = Change(key=derived_id(key))
@@ -136,6 +138,9 @@ class EndpointContext:
 
     def kept(self, name: str) -> Any:
         return self.node.store.fact(f"kept:{name}")
+
+    def kept_under(self, prefix: str) -> dict[str, Any]:
+        return self.node.store.facts(f"kept:{prefix}")
 
     def keep(self, name: str, value: Any) -> None:
         self.node.bus.write(lambda _: self.node.store.set_fact(f"kept:{name}", value))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -100,6 +101,8 @@ class Change(msgspec.Struct):
     repeat: bool = False
     outcomes: dict[str, Entry] = {}
     """What calls came to, by their keys."""
+    facts: dict[str, Any] = {}
+    """By name. None removes one."""
 
     def end(self, stored: Stored) -> None:
         self.done.append(stored.position)
@@ -146,6 +149,10 @@ def write(database: Database, changes: Sequence[Change], now: float) -> list[Row
     references += {(key, blob.id) for key, entry in outcomes.items() for blob in entry.blobs}
 
     run = database.defer_rows
+    facts = {name: value for change in changes if change.facts for name, value in change.facts.items()}
+    run("DELETE FROM sidings_facts WHERE name IN ({rows})", "text", [(name,) for name in facts])
+    kept = [(name, msgspec.json.encode(value).decode()) for name, value in facts.items() if value is not None]
+    run("INSERT INTO sidings_facts (name, value) {rows}", "text text", kept)
     run(
         "INSERT INTO sidings_accepted (key, time, outcome) {rows}"
         " ON CONFLICT (key) DO UPDATE SET outcome = excluded.outcome",

@@ -261,7 +261,7 @@ def test_a_path_that_is_served_twice_is_refused_with_its_line(node):
 def test_serving_loads_no_client_library():
     code = (
         "import sys, sidings_components.http.consumer, sidings_components.soap.consumer;"
-        "print({'zeep', 'requests', 'sidings_components.common.http_calling'} & set(sys.modules))"
+        "print({'zeep', 'requests', 'sidings_kit.http.calling'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 

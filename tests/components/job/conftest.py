@@ -6,14 +6,14 @@ import pytest
 
 import servers
 from sidings.api import Rejected
-from sidings_components.common.database_urls import database_url
-from sidings_components.common.databases import Database
 from sidings_components.job.loader import Loader
 from sidings_components.job.orders import Order
-from sidings_components.job.reading import file as file_reading
-from sidings_components.job.reading import text as text_reading
-from sidings_components.job.reading.file import InputFile
 from sidings_components.job.rules import Rules
+from sidings_kit.databases.connections import Database
+from sidings_kit.databases.urls import database_url
+from sidings_kit.records import file as file_reading
+from sidings_kit.records.delimited import text as text_reading
+from sidings_kit.records.file import InputFile
 
 COMMANDS = """shop VARCHAR(16) NOT NULL, order_id VARCHAR(20) NOT NULL, sold_on DATE NOT NULL,
     sku VARCHAR(20) NOT NULL, product VARCHAR(200) NOT NULL, quantity INTEGER NOT NULL,

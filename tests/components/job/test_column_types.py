@@ -10,8 +10,8 @@ from sqlalchemy.dialects import mssql, oracle
 from sidings.api import Rejected
 from sidings_components.job.catalogs.standard import OracleCatalog, SqlServerCatalog
 from sidings_components.job.rules import Rules
-from sidings_components.job.values.columns import Column, ColumnReader, Conventions
-from sidings_components.job.values.kinds import Unfit
+from sidings_kit.records.values.columns import Column, ColumnReader, Conventions
+from sidings_kit.records.values.kinds import Unfit
 
 pytestmark = pytest.mark.filterwarnings("ignore:Did not recognize type")
 

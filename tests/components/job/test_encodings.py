@@ -6,8 +6,8 @@ import random
 
 import pytest
 
-from sidings_components.job.faults import Unreadable
-from sidings_components.job.reading.encodings import find_encoding
+from sidings_kit.records.encodings import find_encoding
+from sidings_kit.records.faults import Unreadable
 
 WESTERN = {
     "French": "Crème brûlée,Théière,Café moulu,Poêle à frire,Cœur de bœuf,Nîmes,Hélène,Gâteau,Pâté,Noël,l’été,Éclair",

@@ -8,13 +8,14 @@ from dataclasses import replace
 import pytest
 
 from sidings.api import Outage, Rejected
-from sidings_components.common import databases
-from sidings_components.common.database_urls import database_url
-from sidings_components.common.databases import Database
 from sidings_components.job import rejects, sinks, writing
 from sidings_components.job.history import Unconfirmed
 from sidings_components.job.loader import Loader
-from sidings_components.job.rules import DeclaredColumn, Fill, Rename
+from sidings_components.job.rules import DeclaredColumn
+from sidings_kit.databases import connections as databases
+from sidings_kit.databases.connections import Database
+from sidings_kit.databases.urls import database_url
+from sidings_kit.records.rules import Fill, Rename
 
 STOCK = "sku VARCHAR(10) PRIMARY KEY, amount INTEGER"
 

@@ -5,7 +5,8 @@ from datetime import date, timedelta
 import pytest
 
 from sidings.api import DescriptorError, Rejected
-from sidings_components.job.rules import Empty, Fill, Rename, Rules
+from sidings_components.job.rules import Rules
+from sidings_kit.records.rules import Empty, Fill, Rename
 
 STOCK = "name VARCHAR(40), qty INTEGER"
 SALES = "item VARCHAR(40), qty INTEGER, net DECIMAL(10, 2)"

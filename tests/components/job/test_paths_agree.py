@@ -4,17 +4,17 @@ import io
 import random
 from collections import Counter
 
-from sidings_components.job.faults import Unreadable
-from sidings_components.job.reading import file as file_reading
-from sidings_components.job.reading import text as text_reading
-from sidings_components.job.reading.file import FileReader, InputFile
-from sidings_components.job.reading.layout import LayoutFinder
-from sidings_components.job.reading.matching import Matcher
-from sidings_components.job.rules import Empty, Rename, Rules
-from sidings_components.job.values.columns import Column, Undecided
-from sidings_components.job.values.dates import Day
-from sidings_components.job.values.kinds import Text, Truth
-from sidings_components.job.values.numbers import SqliteExact, Whole
+from sidings_kit.records import file as file_reading
+from sidings_kit.records.delimited import text as text_reading
+from sidings_kit.records.delimited.layout import LayoutFinder
+from sidings_kit.records.faults import Unreadable
+from sidings_kit.records.file import FileReader, InputFile
+from sidings_kit.records.matching import Matcher
+from sidings_kit.records.rules import Empty, ReadingRules, Rename
+from sidings_kit.records.values.columns import Column, Undecided
+from sidings_kit.records.values.dates import Day
+from sidings_kit.records.values.kinds import Text, Truth
+from sidings_kit.records.values.numbers import SqliteExact, Whole
 
 WORDS = [
     "a",
@@ -83,7 +83,7 @@ def make_file(chance):
     text = (separator.join("abcdef") + end + body).replace('"', settings.get("quote", '"'))
     if len(separator) > 1 and chance.random() < 0.5:
         text, settings = text.replace('"', ""), settings | {"quote": "none"}
-    return text.encode(chance.choice(["utf-8", "utf-16"])), columns, Rules(separator=separator, **settings)
+    return text.encode(chance.choice(["utf-8", "utf-16"])), columns, ReadingRules(separator=separator, **settings)
 
 
 def read(content, columns, rules, *, fast, used):
@@ -143,6 +143,6 @@ def test_the_size_of_a_block_changes_no_row(monkeypatch):
 def test_short_lines_do_not_make_large_batches():
     content = b"a\n" + b"1\n" * 100_000
     file = InputFile("f", len(content), "", lambda: io.BytesIO(content))
-    reader = FileReader(file, LayoutFinder(Matcher("t", [Column("a", Text())], Rules())), "")
+    reader = FileReader(file, LayoutFinder(Matcher("t", [Column("a", Text())], ReadingRules())), "")
     sizes = [len(each) for each in reader.batches(print)]
     assert (sum(sizes), max(sizes) < 40_000) == (100_000, True)

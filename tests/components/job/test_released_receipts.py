@@ -6,10 +6,10 @@ from pathlib import Path
 import sqlalchemy as sa
 from click.testing import CliRunner
 
-from sidings_components.common import receipts
-from sidings_components.common.database_urls import database_url
-from sidings_components.common.databases import Database
 from sidings_components.job import commands
+from sidings_kit.databases import receipts
+from sidings_kit.databases.connections import Database
+from sidings_kit.databases.urls import database_url
 
 RELEASED = Path(__file__).with_name("released_receipts")
 

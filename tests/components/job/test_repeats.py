@@ -8,7 +8,7 @@ import pytest
 
 from sidings_components.job.history import Unconfirmed
 from sidings_components.job.loader import Loader
-from sidings_components.job.rules import Fill
+from sidings_kit.records.rules import Fill
 
 SALES = "id INTEGER, item VARCHAR(20), price DECIMAL(8, 2)"
 PRICES = "sku VARCHAR(10) PRIMARY KEY, price INTEGER"

@@ -6,15 +6,15 @@ import pytest
 import sqlalchemy as sa
 
 from sidings.api import Outage, Rejected
-from sidings_components.common import receipts
-from sidings_components.common.database_urls import database_url
-from sidings_components.common.databases import Database
 from sidings_components.job.loader import Loader
-from sidings_components.job.reading.batches import ListBatch, Source
 from sidings_components.job.rules import DeclaredColumn, Rules
 from sidings_components.job.sinks import SINKS
 from sidings_components.job.tables import NoTable, find_table, hold_columns
-from sidings_components.job.values.columns import ColumnReader, Conventions
+from sidings_kit.databases import receipts
+from sidings_kit.databases.connections import Database
+from sidings_kit.databases.urls import database_url
+from sidings_kit.records.batches import ListBatch, Source
+from sidings_kit.records.values.columns import ColumnReader, Conventions
 
 ROWS = [("1", "a"), ("2", "b"), ("3", "c")]
 PAIR = "id INTEGER PRIMARY KEY, v VARCHAR(5)"

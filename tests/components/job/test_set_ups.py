@@ -11,9 +11,9 @@ import sqlalchemy as sa
 import private_servers
 import servers
 from sidings.api import Outage, Rejected
-from sidings_components.common import database_watchdog
-from sidings_components.common.database_urls import database_url
-from sidings_components.common.databases import Database
+from sidings_kit.databases import watchdog as database_watchdog
+from sidings_kit.databases.connections import Database
+from sidings_kit.databases.urls import database_url
 
 pytestmark = pytest.mark.xdist_group("private databases")
 

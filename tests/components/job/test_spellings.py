@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sidings_components.job.values.dates import Day, TimeOfDay, Timestamp
-from sidings_components.job.values.kinds import Unfit
-from sidings_components.job.values.numbers import Exact, Floating, SqliteExact, Whole
+from sidings_kit.records.values.dates import Day, TimeOfDay, Timestamp
+from sidings_kit.records.values.kinds import Unfit
+from sidings_kit.records.values.numbers import Exact, Floating, SqliteExact, Whole
 
 
 def texts(target, column):

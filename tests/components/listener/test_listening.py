@@ -3,7 +3,7 @@ import json
 import pytest
 
 from sidings.api import DescriptorError, Message, Outage, Pattern, Rejected
-from sidings_components.listener.blackboard import BlackboardVisit
+from sidings_components.smila.listener.blackboard import BlackboardVisit
 
 FILTERS = '<RecordFilters><Filter name="nothing"/></RecordFilters>'
 BLACKBOARD = '<consumes interface-name="my:Router" service-name="my:Router"><s:output>blackboard</s:output></consumes>'

@@ -3,10 +3,10 @@ from urllib.parse import urlsplit
 import pytest
 
 from sidings.api import Message, UnitFile
-from sidings_components.common.smila.brokers import read_connections
-from sidings_components.common.smila.config_file import ConfigFile
-from sidings_components.common.smila.filters import read_filters
-from sidings_components.common.smila.rules import read_rules
+from sidings_components.smila.brokers import read_connections
+from sidings_components.smila.config_file import ConfigFile
+from sidings_components.smila.filters import read_filters
+from sidings_components.smila.rules import read_rules
 
 READERS = {
     "QueueWorkerRouterConfig.xml": lambda file: read_rules(file, "Router"),

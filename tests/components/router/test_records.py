@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sidings.api import Message, Rejected, UnitFile
-from sidings_components.common.smila.config_file import ConfigFile
-from sidings_components.common.smila.filters import read_filters
-from sidings_components.common.smila.records.messages import read_records, write_records
-from sidings_components.common.smila.records.record import Form, Record
+from sidings_components.smila.config_file import ConfigFile
+from sidings_components.smila.filters import read_filters
+from sidings_components.smila.records.messages import read_records, write_records
+from sidings_components.smila.records.record import Form, Record
 
 
 def read(content):

@@ -12,9 +12,9 @@ from sidings.api import Rejected
 from sidings_components.job.catalogs.standard import Catalog, Details
 from sidings_components.job.rules import Rules
 from sidings_components.job.values.guarded import Json, Unknown
-from sidings_components.job.values.kinds import Kind, Text
 from sidings_components.job.values.mysql import Instant, Members, ScaledFloating, ShortFloating, Year
-from sidings_components.job.values.numbers import Floating, TruthOrWhole
+from sidings_kit.records.values.kinds import Kind, Text
+from sidings_kit.records.values.numbers import Floating, TruthOrWhole
 
 _NO_SUCH_TABLE = 1146
 _TEXT_BYTES = {"TINYTEXT": 2**8 - 1, "TEXT": 2**16 - 1, "MEDIUMTEXT": 2**24 - 1}

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from sidings.api import Rejected
-from sidings_components.common.receipts import RECEIPTS
 from sidings_components.job.catalogs.standard import Catalog, Details
 from sidings_components.job.rules import Rules
-from sidings_components.job.values.dates import Day, TimeOfDay, Timestamp
 from sidings_components.job.values.guarded import Json
-from sidings_components.job.values.kinds import Choice, Kind, Text, Truth
-from sidings_components.job.values.numbers import Exact, Floating, Whole
 from sidings_components.job.values.postgresql import Duration, Elements, Money, ReadBack, ZonedTime
+from sidings_kit.databases.receipts import RECEIPTS
+from sidings_kit.records.values.dates import Day, TimeOfDay, Timestamp
+from sidings_kit.records.values.kinds import Choice, Kind, Text, Truth
+from sidings_kit.records.values.numbers import Exact, Floating, Whole
 
 # The server refuses what these cannot keep.
 _KEPT_AS_GIVEN = {"text", "citext", "json", "xml", "uuid", "inet", "cidr", "macaddr", "macaddr8", "bit", "varbit"}

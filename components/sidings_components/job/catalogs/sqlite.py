@@ -10,10 +10,10 @@ import sqlalchemy as sa
 from sidings.api import Rejected
 from sidings_components.job.catalogs.standard import Catalog, Details
 from sidings_components.job.rules import Rules
-from sidings_components.job.values.dates import Day, TimeOfDay, Timestamp
 from sidings_components.job.values.guarded import SqliteText
-from sidings_components.job.values.kinds import Kind, Text, Truth
-from sidings_components.job.values.numbers import Floating, SqliteExact, Whole
+from sidings_kit.records.values.dates import Day, TimeOfDay, Timestamp
+from sidings_kit.records.values.kinds import Kind, Text, Truth
+from sidings_kit.records.values.numbers import Floating, SqliteExact, Whole
 
 _DEFINITION = "SELECT group_concat(sql, ';') FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE"
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from sidings_components.job.rules import Rules
-from sidings_components.job.values.dates import Day, TimeOfDay, Timestamp
 from sidings_components.job.values.guarded import Ascii, Unknown
-from sidings_components.job.values.kinds import Choice, Kind, Text, Truth
-from sidings_components.job.values.numbers import Exact, Floating, Whole
+from sidings_kit.records.values.dates import Day, TimeOfDay, Timestamp
+from sidings_kit.records.values.kinds import Choice, Kind, Text, Truth
+from sidings_kit.records.values.numbers import Exact, Floating, Whole
 
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "MEDIUMINT": 24, "INTEGER": 32}
 

@@ -1,1 +1,1 @@
-"""The grammar of values: what a cell may say, for each kind of column. No I/O."""
+"""Kinds of column that only some databases have."""

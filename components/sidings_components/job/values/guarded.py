@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from sidings_components.job.faults import quoted
-from sidings_components.job.values.kinds import Kind, Text, Unfit
-from sidings_components.job.values.numbers import DOUBLE_DIGITS
+from sidings_kit.records.faults import quoted
+from sidings_kit.records.values.kinds import Kind, Text, Unfit
+from sidings_kit.records.values.numbers import DOUBLE_DIGITS
 
 _SQLITE_NUMBER = re.compile(r"\s*[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?\s*", re.ASCII)
 _PLAIN_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 
-from sidings_components.job.values.dates import Moment, Timestamp
-from sidings_components.job.values.kinds import Kind, Unfit
-from sidings_components.job.values.numbers import DOUBLE_DIGITS, Exact, Floating
+from sidings_kit.records.values.dates import Moment, Timestamp
+from sidings_kit.records.values.kinds import Kind, Unfit
+from sidings_kit.records.values.numbers import DOUBLE_DIGITS, Exact, Floating
 
 _SINGLE_DIGITS = 6
 _TOO_MANY_DIGITS = "has more digits than the column's floating-point type keeps"

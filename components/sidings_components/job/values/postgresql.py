@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from sidings_components.job.faults import quoted
-from sidings_components.job.values.dates import Clock, Day, TimeOfDay
-from sidings_components.job.values.kinds import Kind, Shortcut, Text, Unfit
-from sidings_components.job.values.numbers import Exact, Number
+from sidings_kit.records.faults import quoted
+from sidings_kit.records.values.dates import Clock, Day, TimeOfDay
+from sidings_kit.records.values.kinds import Kind, Shortcut, Text, Unfit
+from sidings_kit.records.values.numbers import Exact, Number
 
 _ELEMENT = re.compile(r'"[^"]*"|[^{}\[\](),]+')
 _NO_VALUE = ("", "null", "empty", "infinity", "-infinity")

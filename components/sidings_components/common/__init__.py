@@ -1,1 +1,0 @@
-"""What several bundled components share."""

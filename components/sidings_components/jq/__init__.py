@@ -1,0 +1,1 @@
+"""Reshapes JSON with a jq program."""

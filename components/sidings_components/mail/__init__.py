@@ -1,0 +1,1 @@
+"""Takes attachments from a mailbox, and sends mail."""

@@ -1,0 +1,1 @@
+"""Splits a file into messages, and writes messages as one file."""

@@ -1,0 +1,12 @@
+"""Routes records by SMILA's rules, and keeps the blackboard."""
+
+from typing import Any
+
+from sidings.api import Provider, hook
+
+
+@hook
+def sidings_provider() -> type[Provider[Any]]:
+    from sidings_components.smila.router.provider import Router
+
+    return Router

@@ -1,0 +1,1 @@
+"""Users' databases: connections, what their errors mean, and receipts."""

@@ -1,0 +1,1 @@
+"""Messages that wait for each other, as in a collection or a sequence."""

@@ -1,0 +1,82 @@
+"""Checked rows on their way to a database."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from sidings_kit.records.faults import Flaw
+from sidings_kit.records.values.kinds import Kind
+
+ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
+NULL = "\\N"
+
+
+class Batch(Protocol):
+    def __len__(self) -> int: ...
+
+    def tab_separated(self) -> bytes:
+        """The text that PostgreSQL's COPY and MySQL's LOAD DATA both read."""
+
+    def values(self, column: int, kind: Kind | None = None, null: Any = None) -> list[Any]:
+        """One column as canonical text or, with a `kind`, as Python's own values."""
+
+    def part(self, start: int, end: int) -> Batch: ...
+
+    def comparable(self, columns: Sequence[int], numbers: Collection[int]) -> Batch:
+        """These columns in this order, with the numbers among them free of zeros that trail, so that 4.90 is 4.9."""
+
+
+class Source(NamedTuple):
+    """A row as the file had it."""
+
+    line: int
+    text: str
+
+
+class BadRow(NamedTuple):
+    source: Source
+    flaws: Sequence[Flaw]
+
+
+@dataclass(frozen=True)
+class ListBatch:
+    columns: Sequence[Sequence[str | None]]
+    sources: Sequence[Source]
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def part(self, start: int, end: int) -> ListBatch:
+        return ListBatch([each[start:end] for each in self.columns], self.sources[start:end])
+
+    def comparable(self, columns: Sequence[int], numbers: Collection[int]) -> ListBatch:
+        chosen = [
+            list(map(_trimmed, self.columns[each])) if each in numbers else self.columns[each] for each in columns
+        ]
+        return ListBatch(chosen, self.sources)
+
+    def tab_separated(self) -> bytes:
+        return "\n".join([*map("\t".join, zip(*map(_escaped, self.columns), strict=True)), ""]).encode()
+
+    def values(self, column: int, kind: Kind | None = None, null: Any = None) -> list[Any]:
+        return python_values(self.columns[column], kind, null)
+
+
+def python_values(texts: Sequence[str | None], kind: Kind | None, null: Any) -> list[Any]:
+    if kind is None:
+        return [null if each is None else each for each in texts]
+    return [null if each is None else kind.to_python(each) for each in texts]
+
+
+def _trimmed(number: str | None) -> str | None:
+    return number.rstrip("0").rstrip(".") if number and "." in number else number
+
+
+def _escaped(column: Sequence[str | None]) -> list[str]:
+    together = "".join(filter(None, column))
+    for special, escape in ESCAPES.items():
+        if special in together:
+            column = [each and each.replace(special, escape) for each in column]
+    return [NULL if each is None else each for each in column]

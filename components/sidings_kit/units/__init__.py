@@ -1,0 +1,1 @@
+"""Python functions and XML files that a unit brings."""

@@ -1,0 +1,1 @@
+"""WSDL contracts, their schemas, and XOP references."""
