@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from urllib.parse import quote
 
+from sidings_components.filetransfer.parts import PART, PartPattern
+
 LONGEST_NAME = 255
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _UNFINISHED = (".tmp", ".part", ".partial", ".filepart", ".crdownload")
@@ -46,18 +48,26 @@ def tagged(name: str, tag: str) -> str:
 
 
 class Wildcards:
-    """Patterns with `*` and `?`, blind to case. An upload's temporary name matches only one that spells its ending.
+    """Patterns with `*`, `?` and `{part}`, blind to case. An upload's temporary name must have its ending spelled.
 
-    With `exact_names`, a pattern without wildcards names one file, so that to delete `a.csv` spares `A.CSV`.
+    With `exact_names`, there are no parts, and a pattern without wildcards names one file: `a.csv` is not `A.CSV`.
     """
 
     def __init__(self, patterns: Sequence[str], *, exact_names: bool = False) -> None:
         self._exact = {each for each in patterns if exact_names and "*" not in each and "?" not in each}
         loose = [each.lower() for each in patterns or ["*"] if each not in self._exact]
-        self._loose = re.compile("|".join(fnmatch.translate(each.replace("[", "[[]")) for each in loose or [""]))
+        self._with_parts = [PartPattern(each) for each in patterns if PART.search(each) and not exact_names]
+        plain = [each.replace("[", "[[]") for each in loose if exact_names or not PART.search(each)]
+        self._plain = re.compile("|".join(fnmatch.translate(each) for each in plain or [""]))
         self._unfinished = tuple(end for end in _UNFINISHED if not any(each.endswith(end) for each in loose))
 
     def match(self, name: str) -> bool:
         name = shown(name)
         lower = name.lower()
-        return name in self._exact or (bool(self._loose.match(lower)) and not lower.endswith(self._unfinished))
+        if name in self._exact or lower.endswith(self._unfinished):
+            return name in self._exact
+        return bool(self._plain.match(lower)) or any(each.matches(name) for each in self._with_parts)
+
+    def parts_of(self, name: str) -> dict[str, str]:
+        """By the first pattern with parts that matches. Raises `Rejected` if they are ambiguous."""
+        return next((each.read(name) for each in self._with_parts if each.matches(name)), {})

@@ -27,10 +27,11 @@ from sidings_components.filetransfer.disk import cause
 from sidings_components.filetransfer.fetching import Fetcher
 from sidings_components.filetransfer.messages import media_type_of, read_content
 from sidings_components.filetransfer.names import shown, tagged
+from sidings_components.filetransfer.parts import fill
 from sidings_components.filetransfer.requests import Request, element, filenames, references
 from sidings_components.filetransfer.scan import Found, folder_is_down
 from sidings_components.filetransfer.settings import NAMESPACE, FolderSettings
-from sidings_components.filetransfer.writing import Outgoing, write
+from sidings_components.filetransfer.writing import Outgoing, make_subfolders, write
 from sidings_kit.folders.syncing import sync_folder
 from sidings_kit.wsdl.xop import XOP_INCLUDE
 
@@ -87,8 +88,9 @@ class FolderProvider(Provider[FolderSettings]):
         message, mode = request.message, self.settings.copy_mode
         if not (self.settings.is_petals or self.settings.filename) and (given := _name_for_content(message)):
             request.check_names([given])
-        files = _attached(message) if mode != "content-only" else []
-        if mode != "attachments-only" and not (files and _only_lists_attachments(message)):
+        files = self._attached(request) if mode != "content-only" else []
+        is_whole = files and (self.settings.names_by_property or _only_lists_attachments(message))
+        if mode != "attachments-only" and not is_whole:
             files.append(self._content(request, message.content))
         if not files:
             request.fail("The message has no attachment, and copy-mode is attachments-only.")
@@ -98,7 +100,7 @@ class FolderProvider(Provider[FolderSettings]):
         return request.answer("putResponse", self._store(request, [self._content(request, request.put_body())], step))
 
     def _mput(self, request: Request, step: Step) -> Message:
-        files = _attached(request.message)
+        files = self._attached(request)
         listed = len(request.message.xml.findall(f".//{XOP_INCLUDE}")) if request.message.content else 0
         if len(files) < max(listed, 1):
             request.fail(f"mput needs {max(listed, 1)} attachment(s), and {len(files)} came.", "missingElementFault")
@@ -149,25 +151,44 @@ class FolderProvider(Provider[FolderSettings]):
         if self.settings.is_petals:
             name = tagged(self.settings.filename or "content.xml", exchange_id)
         elif self.settings.filename:
-            name = self.settings.filename.replace("{id}", exchange_id)
+            return self._named(request, partial(io.BytesIO, content))
         elif given := _name_for_content(message):
             name = given
         else:
             name = exchange_id + (".json" if message.is_json else ".xml" if "xml" in message.media_type else "")
         return Outgoing(name, partial(io.BytesIO, content))
 
+    def _attached(self, request: Request) -> list[Outgoing]:
+        attachments = request.message.attachments
+        if not self.settings.names_by_property:
+            return [Outgoing(each.name, each.open) for each in attachments]
+        if len(attachments) > 1:
+            request.fail(f"{self.settings.filename} names one file, and {len(attachments)} are attached.")
+        return [self._named(request, each.open) for each in attachments]
+
+    def _named(self, request: Request, source: Callable[[], BinaryIO]) -> Outgoing:
+        try:
+            path = fill(self.settings.filename, request.message.properties | {"id": request.exchange.id})
+        except Rejected as error:
+            request.fail(str(error))
+        *subfolders, name = path.split("/")
+        return Outgoing(name, source, tuple(subfolders))
+
     def _store(self, request: Request, files: Sequence[Outgoing], step: Step) -> str:
         """Writes the files, and returns the names that they got, as markup."""
         folder, exchange_id = self._write_folder or Path(), request.exchange.id
-        request.check_names([file.name for file in files])
+        request.check_names([name for file in files for name in (*file.subfolders, file.name)])
         # A name with the id in it can only be this exchange's. For any other, the store tells a rerun from a namesake.
         is_rerun = all(exchange_id in file.name for file in files) or not self.context.remember(f"write:{exchange_id}")
         names: list[str] = []
         try:
             for file in files:
                 tag = f"{exchange_id}-{len(names)}" if names else exchange_id
-                names.append(write(folder, file, tag=tag, is_rerun=is_rerun, if_exists=self.settings.if_exists))
-            sync_folder(folder)
+                below = make_subfolders(folder, file.subfolders)
+                name = write(below, file, tag=tag, is_rerun=is_rerun, if_exists=self.settings.if_exists)
+                names.append("/".join([*file.subfolders, name]))
+            for subfolders in {file.subfolders for file in files}:
+                sync_folder(folder.joinpath(*subfolders))
         except OSError as error:
             if error.errno in _FAULT_OF_THE_FILE and len(names) < len(files):
                 request.fail(f"{files[len(names)].name} cannot be written in {shown(folder)}: {cause(error)}.")
@@ -209,10 +230,6 @@ def _name_for_content(message: Message) -> str:
     """`File/Name`, unless that is the name of an attachment."""
     name = str(message.environment.get("File/Name", ""))
     return "" if any(each.name == name for each in message.attachments) else name
-
-
-def _attached(message: Message) -> list[Outgoing]:
-    return [Outgoing(attachment.name, attachment.open) for attachment in message.attachments]
 
 
 def _only_lists_attachments(message: Message) -> bool:

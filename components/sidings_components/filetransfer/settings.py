@@ -6,6 +6,7 @@ from typing import Literal
 
 from sidings.api import Settings, setting
 from sidings_components.filetransfer.names import is_plain
+from sidings_components.filetransfer.parts import PART
 
 NAMESPACE = "urn:sidings:filetransfer"
 _PETALS = "http://petals.ow2.org/components/filetransfer/"
@@ -50,11 +51,15 @@ class SourceSettings(ArchiveSettings):
 
     folder: Path = setting("The folder to watch. It is never created.", aka=("read-directory",), existing_folder=True)
     filename: tuple[str, ...] = setting(
-        "Which names to take, with * and ?, in upper or lower case. Unset, all.", default=(), aka=("file-pattern",)
+        "Which names to take, with * and ?, in upper or lower case. A {part} becomes a property. Unset, all.",
+        default=(),
+        aka=("file-pattern",),
     )
     subfolders: bool = setting("Also takes files from the folders below, at any depth.", default=False)
     origin: str = setting(
-        "Whom the files are from. Unset, the name of their first subfolder, or else of the node.", default=""
+        "Whom the files are from; it may use the {part}s of filename. "
+        "Unset, the name of their first subfolder, or else of the node.",
+        default="",
     )
     quiet_time: timedelta = setting("How long a file must stay unchanged.", default=timedelta(seconds=2))
     marker: str = setting("An ending such as .done: a.csv is then taken only when a.csv.done is there.", default="")
@@ -80,6 +85,18 @@ class SourceSettings(ArchiveSettings):
             raise self.error("filename", "a pattern is for names, not paths. To read subfolders, set subfolders.")
         if not is_plain("a" + self.marker) or {"*", "?"} & set(self.marker):
             raise self.error("marker", f'"{self.marker}" is not the ending of a name. Write one such as .done')
+        for pattern in self.filename or ["*"]:
+            self._check_parts(pattern)
+
+    def _check_parts(self, pattern: str) -> None:
+        parts = PART.findall(pattern)
+        if len(set(parts)) < len(parts):
+            raise self.error("filename", f"{pattern} has a part twice. Give each part a name of its own.")
+        if parts and "}{" in pattern:
+            raise self.error("filename", f"{pattern} has nothing between two parts, so nothing says where one ends.")
+        for part in PART.findall(self.origin):
+            if part not in parts:
+                raise self.error("origin", f'origin uses {{{part}}}, and the filename "{pattern}" has no such part.')
 
 
 class FolderSettings(ArchiveSettings):
@@ -93,7 +110,8 @@ class FolderSettings(ArchiveSettings):
         "In place of folder, for fetching and listing only.", default=None, existing_folder=True
     )
     filename: str = setting(
-        "The name under which content is written; {id} stands for the exchange's id. "
+        "The name under which content is written, perhaps in subfolders; {id} stands for the exchange's id. "
+        "With a {property}, it names the message's one attachment if there is one, and nothing else is written. "
         "Unset, that of the file which the message came from, or else one made of the id.",
         default="",
         aka=("file-pattern",),
@@ -110,5 +128,11 @@ class FolderSettings(ArchiveSettings):
         if not (self.folder or self.write_directory or self.read_directory):
             raise self.error("folder", 'the setting "folder" is missing. Name the folder to write and read.')
         self.check_archive(self.read_directory or self.folder)
-        if self.filename and not is_plain(self.filename):
-            raise self.error("filename", f'"{self.filename}" is not a plain file name. Leave out the folder.')
+        if self.filename and not all(map(is_plain, [self.filename] if self.is_petals else self.filename.split("/"))):
+            raise self.error(
+                "filename", f'"{self.filename}" is not a plain file name. It must be inside the folder, and not hidden.'
+            )
+
+    @property
+    def names_by_property(self) -> bool:
+        return not self.is_petals and any(name != "id" for name in PART.findall(self.filename))

@@ -6,13 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sidings.api import Consumer, Context, Offer, Outage, Poll, derived_id
+from sidings.api import Consumer, Context, Offer, Outage, Poll, Rejected, derived_id
 from sidings_components.filetransfer.archive import Archive
 from sidings_components.filetransfer.claims import Claim, owner_name
 from sidings_components.filetransfer.disk import cause
 from sidings_components.filetransfer.events import Doorbell
 from sidings_components.filetransfer.messages import Packer
 from sidings_components.filetransfer.names import Wildcards, shown
+from sidings_components.filetransfer.parts import fill
 from sidings_components.filetransfer.reading import StillWritten, check_closed, unchanged
 from sidings_components.filetransfer.scan import Found, Listing, Scanner, folder_is_down
 from sidings_components.filetransfer.settings import SourceSettings
@@ -183,8 +184,15 @@ class FolderSource(Consumer[SourceSettings]):
         with unchanged(claim.path / file.name, file.stat) as stream:
             message, refusal = self._packer.pack(name, stream, size)
         below = file.folder.parts[len(self.settings.folder.parts) :]
-        origin = self.settings.origin or (shown(below[0]) if below else self.context.node_name)
         about = {"File/Name": name, "File/Directory": shown(file.folder), "File/Size": size}
+        origin = shown(below[0]) if below else self.context.node_name
+        try:
+            parts = self._scanner.wanted.parts_of(name)
+            origin = fill(self.settings.origin, parts) or origin
+        except Rejected as error:
+            parts, refusal = {}, f"{name}: {str(error).rstrip('.')}. Then drop the file again."
+        if parts:
+            about["File/Parts"] = list(parts)
         if file.marker:
             about["File/Marker"] = shown(file.marker)
         if not (self.settings.origin or below):
@@ -192,7 +200,7 @@ class FolderSource(Consumer[SourceSettings]):
             about["File/Folder"] = derived_id(shown(file.folder.resolve().name), file.folder.stat().st_ino)
         return Offer(
             claim.key_of(file.name),
-            message.with_environment(about),
+            message.with_properties(parts).with_environment(about),
             order_key=f"file:{origin}/{name}",
             origin=origin,
             subject=name,

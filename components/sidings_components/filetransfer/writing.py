@@ -2,7 +2,7 @@
 
 import errno
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
@@ -11,11 +11,27 @@ from sidings.api import crash_point, derived_id
 from sidings_components.filetransfer.disk import rename_new, write_synced
 from sidings_components.filetransfer.names import tagged
 from sidings_components.filetransfer.reading import open_file
+from sidings_kit.folders.syncing import sync_folder
 
 
 class Outgoing(NamedTuple):
     name: str
     open: Callable[[], BinaryIO]
+    subfolders: tuple[str, ...] = ()
+
+
+def make_subfolders(folder: Path, names: Sequence[str]) -> Path:
+    """The folder itself is never made, and a link is never followed."""
+    for name in names:
+        folder /= name
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            if folder.is_symlink() or not folder.is_dir():
+                raise FileExistsError(errno.EEXIST, f"{name} is a file or a link, not a folder") from None
+        else:
+            sync_folder(folder.parent)
+    return folder
 
 
 def write(
