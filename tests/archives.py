@@ -79,3 +79,17 @@ def greeting(name, service):
     """An assembly with one unit for that component."""
     provides = f'<provides interface-name="my:{service}" service-name="my:{service}" endpoint-name="main"/>'
     return assembly(f"uses-{name}", {"unit": (name, services(provides))})
+
+
+def pip_install(folder, name, code, extra=""):
+    """Leaves in the folder what pip would for a component's package."""
+    descriptor = component(name, {}, extra=extra)["META-INF/jbi.xml"].replace(">plugin<", f">{name}<")
+    files = {
+        f"{name}-1.0.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n",
+        f"{name}-1.0.dist-info/entry_points.txt": f"[sidings]\n{name} = {name}\n",
+        f"{name}/__init__.py": code,
+        f"{name}/jbi.xml": descriptor,
+    }
+    for path, content in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(content)

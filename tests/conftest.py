@@ -4,7 +4,7 @@ from hypothesis import settings
 import processes
 import scripted
 import servers
-from sidings.deployment import components
+from sidings import plugins as components
 from sidings.exchange import secrets
 from sidings.testing import Harness
 

@@ -36,6 +36,8 @@ from sidings.exchange.xml import (
     serialize,
     xml_parser,
 )
+from sidings.plugins import extensions
+from sidings.plugins import manager as _manager
 
 if TYPE_CHECKING:
     import ssl
@@ -89,6 +91,7 @@ __all__ = [
     "child_elements",
     "crash_point",
     "derived_id",
+    "extensions",
     "guess_media_type",
     "hook",
     "import_extra",
@@ -560,6 +563,17 @@ class Hooks:
 
         To be imported for this even where no unit uses the component, put `<s:observes/>` in its jbi.xml.
         """
+
+    @_specification
+    def sidings_formats(self) -> Sequence[object] | None:
+        """File formats, of the type that `sidings_kit.records` defines. Announce the hook with `<s:extends>`."""
+
+    @_specification
+    def sidings_folders(self) -> Sequence[object] | None:
+        """Kinds of folder, of the type that `sidings_kit.folders` defines. Announce the hook with `<s:extends>`."""
+
+
+_manager.add_hookspecs(Hooks)
 
 
 class MissingExtra(Rejected):

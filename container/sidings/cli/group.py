@@ -14,8 +14,8 @@ from sidings.api import CallFailed, DescriptorError, Outage, Rejected, redact
 from sidings.cli.client import Client
 from sidings.cli.options import node_option
 from sidings.cli.output import say
-from sidings.deployment.components import KnownComponent, pip_installed
 from sidings.deployment.refusals import Refused, WrongUsage
+from sidings.plugins import KnownComponent, pip_installed
 
 _EPILOG = """\b
 A first run:
@@ -53,7 +53,7 @@ class _Sidings(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _own_commands():
             return _with_home(_own_commands()[cmd_name])
-        offered = _announced()[cmd_name].hook.sidings_commands() if cmd_name in _announced() else ()
+        offered = _announced()[cmd_name].call("sidings_commands") if cmd_name in _announced() else ()
         return next((_with_home(each) for each in offered or () if each.name == cmd_name), None)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from sidings.api import DescriptorError, Outage, Problem, redact, suggestion
 from sidings.bus.registry import Registry
 from sidings.deployment.candidates import Candidate, build_candidate, conflicts, lasting_pauses, loose_ends
-from sidings.deployment.components import Catalog
 from sidings.deployment.life_cycle import Action, State, after, lowest
 from sidings.deployment.plans import Plan
 from sidings.deployment.records import Record, SiteValues, Version
@@ -24,6 +23,7 @@ from sidings.deployment.unit_builder import PlannedUnit
 from sidings.deployment.units import Units
 from sidings.descriptors.archives import Archive
 from sidings.descriptors.problems import refuse_errors
+from sidings.plugins import Catalog
 
 if TYPE_CHECKING:
     from sidings.deployment.node import Node

@@ -12,13 +12,13 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from sidings.api import DescriptorError, Problem, local_name, namespace_of
-from sidings.deployment.components import Catalog, KnownComponent
 from sidings.deployment.module_spaces import ModuleSpace
 from sidings.descriptors.archives import Tree, Unpacker, inside
 from sidings.descriptors.jbi import SIDINGS, Component, Library, text_of
 from sidings.descriptors.placeholders import Placeholders
 from sidings.descriptors.ports import CDK_NAMESPACES
 from sidings.descriptors.problems import refuse_errors
+from sidings.plugins import Catalog, KnownComponent
 
 # Python cannot unload native code: the components that have loaded any, with the digest of what they loaded.
 _native: dict[str, str] = {}
@@ -88,10 +88,14 @@ def python_component(
         space = ModuleSpace(folders)
         cleanup.callback(space.close)
         component = KnownComponent(descriptor, tree.label, space.load)
+        cleanup.callback(component.unload)
     try:
         classes = [component.class_for(role) for role in ("provider", "consumer")]
-        hook = component.hook
-        if not (any(classes) or hook.sidings_observe.get_hookimpls() or hook.sidings_commands.get_hookimpls()):
+        for name in component.extends:
+            if not component.implements(name):
+                raise _refusal(tree, f"<s:extends> names {name}, and {descriptor.class_name} has no such @hook.")
+            component.call(name)
+        if not (any(classes) or component.extends or component.observes or component.implements("sidings_commands")):
             raise _refusal(tree, f"{descriptor.class_name} defines no function that is marked with @hook.")
     except DescriptorError:
         if component.import_module is importlib.import_module:

@@ -15,13 +15,13 @@ from msgspec.structs import replace
 from sidings.api import DescriptorError, JournalEntry, Problem, redact, suggestion
 from sidings.deployment import component_archives
 from sidings.deployment.component_archives import NeedsRestart
-from sidings.deployment.components import Catalog, KnownComponent, pip_installed
 from sidings.deployment.life_cycle import Action, State, after
 from sidings.deployment.records import Kind, Record, Version, digest_of
 from sidings.deployment.refusals import Refused, WrongUsage
 from sidings.descriptors.archives import Archive, Tree, Unpacker
 from sidings.descriptors.jbi import Component, Library
 from sidings.descriptors.problems import refuse_errors
+from sidings.plugins import Catalog, KnownComponent, from_archives, pip_installed
 
 if TYPE_CHECKING:
     from sidings.deployment.node import Node
@@ -63,7 +63,7 @@ class Installations:
     def observe(self, entries: Sequence[JournalEntry]) -> None:
         for component in self.catalog.by_name.values():
             if component.observes and self.state(component.name) is State.STARTED:
-                component.hook.sidings_observe(entries=entries)
+                component.call("sidings_observe", entries=entries)
 
     def install(self, archive: Archive) -> tuple[Kind, str, list[Problem]]:
         """Installs and starts it, or replaces the one of that name. What uses it is checked first, and moved over."""
@@ -133,12 +133,14 @@ class Installations:
         self._replaced += [each for name, each in self._opened.items() if opened.get(name) is not each]
         self._opened = opened
         self.catalog = self._catalog(opened)
+        from_archives[self] = [each for each in self.catalog.by_name.values() if each.name not in self._bundled.by_name]
 
     def release(self) -> None:
         while self._replaced:
             self._replaced.pop().cleanup.close()
 
     def close(self) -> None:
+        from_archives.pop(self, None)
         self._replaced += self._opened.values()
         self.release()
 

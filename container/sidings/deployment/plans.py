@@ -18,13 +18,13 @@ from sidings.api import (
 )
 from sidings.bus.binding import INTERNAL
 from sidings.bus.registry import resolve
-from sidings.deployment.components import Catalog, KnownComponent
 from sidings.deployment.records import SiteValues
 from sidings.deployment.unit_builder import PlannedEndpoint, PlannedUnit, UnitBuilder, component_named, own_elements
 from sidings.descriptors.archives import Archive, Tree, Unpacker
 from sidings.descriptors.jbi import Assembly, Connection, Services
 from sidings.descriptors.placeholders import Placeholders
 from sidings.descriptors.settings_reader import SettingsReader
+from sidings.plugins import Catalog, KnownComponent
 
 if TYPE_CHECKING:
     from sidings.deployment.node import Node

@@ -14,11 +14,11 @@ from lxml import etree
 from lxml.builder import ElementMaker
 
 from sidings.api import Element, MessagePath, Secret, Selector, Settings, UnitFile
-from sidings.deployment.components import KnownComponent, pip_installed
 from sidings.descriptors.jbi import SIDINGS
 from sidings.descriptors.ports import CDK_NAMESPACES, ConsumesSettings, ProvidesSettings
 from sidings.descriptors.settings import SettingField, fields_of
 from sidings.descriptors.settings_reader import choices_of
+from sidings.plugins import KnownComponent, pip_installed
 
 _XSD = "http://www.w3.org/2001/XMLSchema"
 _xs = ElementMaker(namespace=_XSD, nsmap={"xs": _XSD})

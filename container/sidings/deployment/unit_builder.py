@@ -28,13 +28,13 @@ from sidings.api import (
     suggestion,
 )
 from sidings.bus.binding import INTERNAL, Binding
-from sidings.deployment.components import Catalog, KnownComponent
 from sidings.deployment.context import EndpointContext
 from sidings.deployment.life_cycle import State
 from sidings.descriptors.jbi import Port, Services
 from sidings.descriptors.ports import PORT_NAMESPACES, ConsumesSettings, PortSettings, ProvidesSettings
 from sidings.descriptors.settings_reader import SettingsReader
 from sidings.exchange.address import COMPANIONS
+from sidings.plugins import Catalog, KnownComponent
 
 if TYPE_CHECKING:
     from sidings.deployment.node import Node

@@ -10,10 +10,10 @@ import sidings
 from sidings.api import Address, local_name, suggestion
 from sidings.cli.options import EXISTING, as_json
 from sidings.cli.output import print_json, print_text, say
-from sidings.deployment.components import Catalog, pip_installed
 from sidings.deployment.refusals import WrongUsage
 from sidings.descriptors import archives, jbi
 from sidings.descriptors.problems import DescriptorError, refuse_errors
+from sidings.plugins import Catalog, pip_installed
 
 _TEMPLATE_NAME = "my-component"
 
