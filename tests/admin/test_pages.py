@@ -3,6 +3,7 @@
 import pytest
 
 from grouping import deploy_engine, written
+from processes import EXAMPLES
 from scripted import provides
 from sidings.admin import pages
 from sidings.api import Rejected
@@ -48,6 +49,12 @@ def test_groups_are_paged_and_searched_to_the_last(node, monkeypatch):
     page = node.ask("groups_page", offset=7, limit=2)
     assert ([each["group"] for each in page["rows"]], page["total"]) == (["order-7", "order-8"], 10)
     assert [each["group"] for each in node.ask("groups_page", search="9 ORDER")["rows"]] == ["order-9"]
+
+
+def test_the_groups_command_names_what_it_cannot_show(site):
+    site.run("deploy", EXAMPLES / "resequence")
+    site.run("shutdown", "resequence")
+    assert "The groups of resequence are not shown" in site.run("groups").stderr
 
 
 def test_a_corrected_or_discarded_file_loses_its_old_reason(node):

@@ -1,37 +1,56 @@
 // Uploads, starts and stops assemblies.
 
+import { stillAsChosen, toBase64 } from "./bytes.js";
 import { draw, h } from "./dom.js";
-import { ask, toBase64 } from "./node.js";
-import { acting, action, badge, choose, heading, notify, table } from "./parts.js";
-import { counted, size } from "./words.js";
+import { ask } from "./node.js";
+import { acting, action, badge, choose, failureOf, heading, notify, table } from "./parts.js";
+import { counted, inOwnWords, moment, size } from "./words.js";
 
 const ARCHIVE_LIMIT = 256 * 2 ** 20;
 
-function controls({ name, state, can_roll_back }) {
-  const move = (text, verb) =>
-    action(text, async () => notify(`${name} is ${(await ask("move", { name, action: verb })).state}.`));
-  const risky = (text, operation, consequence, done) =>
-    action(
-      text,
-      async () => {
-        if (!(await choose(`${text} ${name}?`, consequence, [text], { kind: "danger" }))) return;
-        await ask(operation, { name });
-        notify(`${name} is ${done}.`);
-      },
-      "quiet",
-    );
+const versionName = ({ version, source }) => `${source.split("/").at(-1)} ${version.slice(0, 8)}`.trim();
+
+function controls(assembly) {
+  const { name, state, units, version, rollback_to: previous } = assembly;
+  const states = [state, ...units.map((unit) => unit.state)];
+  // The node refuses each of these if another version has been deployed meanwhile.
+  const move = (text, verb, goal, done) => {
+    async function work() {
+      await ask("move", { name, action: verb, version });
+      notify(`${done} ${name}.`);
+    }
+    return action(text, work, "", verb === "stop" ? states.includes("Started") : states.some((each) => each !== goal));
+  };
+  const risky = (text, operation, consequence, done) => {
+    async function work() {
+      if (!(await choose(`${text} ${name}?`, consequence, [text], { kind: "danger" }))) return;
+      await ask(operation, { name, version });
+      notify(`${done} ${name}.`);
+    }
+    return action(text, work, "quiet");
+  };
+  const since = previous?.deployed_at ? `, deployed on ${moment(previous.deployed_at)},` : "";
   return h(
     "div.actions",
-    state === "Started" ? move("Stop", "stop") : move("Start", "start"),
-    state !== "Shutdown" && move("Shut down", "shutdown"),
-    can_roll_back &&
+    previous &&
       risky(
         "Roll back",
         "rollback",
-        "Its previous version comes back, with the values that it had.",
-        "back at its previous version",
+        `${versionName(previous)}${since} comes back with the values that it had. ${versionName(assembly)} is not kept.`,
+        "Rolled back",
       ),
-    risky("Undeploy", "undeploy", "What waits for it is kept for its return.", "undeployed"),
+    risky(
+      "Undeploy",
+      "undeploy",
+      `${versionName(assembly)} is removed. What waits for it is kept for its return.`,
+      "Undeployed",
+    ),
+    h(
+      "div.actions",
+      move("Start", "start", "Started", "Started"),
+      move("Stop", "stop", "Stopped", "Stopped"),
+      move("Shut down", "shutdown", "Shutdown", "Shut down"),
+    ),
   );
 }
 
@@ -46,9 +65,12 @@ function readValues(text) {
 
 async function readArchive(file) {
   if (file.size > ARCHIVE_LIMIT) throw new Error(`${file.name}: an archive may hold at most ${size(ARCHIVE_LIMIT)}.`);
-  if (/\.xml$/i.test(file.name))
-    throw new Error(`${file.name} is not an archive. Zip its folder, or run: sidings package`);
-  return { content: await toBase64(file), label: file.name, default_name: file.name.replace(/\.[^.]*$/, "") };
+  if (/\.xml$/i.test(file.name)) throw new Error(`${file.name} is not an archive. Zip its folder.`);
+  return {
+    content: await toBase64(await stillAsChosen(file)),
+    label: file.name,
+    default_name: file.name.replace(/\.[^.]*$/, ""),
+  };
 }
 
 function uploadForm() {
@@ -60,9 +82,10 @@ function uploadForm() {
     placeholder: "DropInDirectory=/srv/drop",
   });
   const report = h("pre.report", { role: "status" });
+  const clearReport = () => draw(report);
 
   const onsubmit = acting(async (event) => {
-    const texts = (problems) => problems.map((each) => each.text);
+    const texts = (problems) => problems.map((each) => inOwnWords(each.text));
     const say = (tone, ...lines) =>
       Object.assign(report, { className: `report ${tone}`, textContent: lines.join("\n") });
     try {
@@ -73,20 +96,22 @@ function uploadForm() {
       if (event.submitter?.value === "check") {
         const found = await ask("check", given);
         const errors = found.filter((each) => !each.notice).length;
-        say(errors ? "bad" : "good", ...texts(found), `${counted(errors, "problem")} found.`);
+        const notices = found.length - errors;
+        const sum = `${counted(errors, "problem")}${notices ? ` and ${counted(notices, "notice")}` : ""} found.`;
+        say(errors ? "bad" : notices ? "warn" : "good", ...texts(found), sum);
       } else {
         const { deployed, notices } = await ask("deploy", given);
-        say("good", ...texts(notices), ...deployed.map((name) => `${name} is deployed and started.`));
+        say(notices.length ? "warn" : "good", ...texts(notices), ...deployed.map((name) => `Deployed ${name}.`));
         event.target.reset();
       }
     } catch (error) {
-      say("bad", error.message);
+      say("bad", failureOf(error));
     }
   });
 
   return h(
     "form.card.upload",
-    { onsubmit },
+    { onsubmit, oninput: clearReport },
     h("h2", "Deploy an assembly"),
     h("p.muted", "It replaces the one of its name. If it cannot run, nothing changes."),
     h("label", { for: "archives" }, "A JBI archive, or an assembly's folder as a zip"),
@@ -104,7 +129,10 @@ export function assembliesPage(root) {
     "p.muted",
     "Stop halts an assembly's sources, and its services go on receiving. Shut down halts both, and messages wait.",
   );
-  root.append(heading("Assemblies"), hint, list, uploadForm());
+  const form = uploadForm();
+  // The report of a deployment is out of date once something else is done.
+  list.onclick = (event) => void (event.target.closest("button") && draw(form.querySelector(".report")));
+  root.append(heading("Assemblies"), hint, list, form);
 
   return ({ assemblies }) =>
     draw(
@@ -113,6 +141,11 @@ export function assembliesPage(root) {
         table(assemblies, (each) => each.name, {
           State: (each) => badge(each.failure ? "Failed" : each.state),
           Assembly: (each) => [h("strong", each.name), each.failure && h("p.problem", each.failure)],
+          Version: (each) => [
+            h("div", versionName(each)),
+            each.deployed_at && h("time.muted", moment(each.deployed_at)),
+            each.rollback_to && h("div.muted", `Rolls back to ${versionName(each.rollback_to)}`),
+          ],
           Units: (each) =>
             each.units.map((unit) =>
               h(

@@ -1,12 +1,14 @@
 // One part of a held message, its content or an attachment, and the ways to correct it.
 
+import { stillAsChosen } from "./bytes.js";
 import { draw, h } from "./dom.js";
 import { Editor } from "./editor.js";
-import { SINGLE_BYTE, TextFile } from "./encodings.js";
-import { action, choose } from "./parts.js";
+import { TextFile } from "./encodings.js";
+import { action, choose, mayDropEdits, notify } from "./parts.js";
 import { size } from "./words.js";
 
 const EDIT_LIMIT = 2 ** 20;
+const MARKED = "UTF-8 with a byte order mark";
 const END_NAMES = { "\r\n": "CRLF", "\n": "LF", "\r": "CR" };
 
 function save(name, blob) {
@@ -18,7 +20,6 @@ function save(name, blob) {
 
 export class Correction {
   #part;
-  #faulty;
   #onchange;
   #bytes;
   #file;
@@ -27,14 +28,23 @@ export class Correction {
   #body = h("div");
   editor;
 
-  /** A part has a `name`, `size` and `mediaType`, and `fetch()`, which gives its bytes as a Blob. */
-  constructor(part, faulty, onchange) {
-    [this.#part, this.#faulty, this.#onchange] = [part, faulty, onchange];
+  /**
+   * A part has a `name`, `size` and `mediaType`, and `fetch()`, which gives its bytes as a Blob. One that a job has read
+   * also has the `faults` that it found, and the `encoding` that it read or suspects.
+   */
+  constructor(part, onchange) {
+    [this.#part, this.#onchange] = [part, onchange];
     this.element = h("section.card.part", this.#header, this.#body);
   }
 
   get isChanged() {
-    return Boolean(this.#replacement ?? this.editor?.isEdited);
+    return Boolean(this.#replacement ?? (this.editor?.isEdited || this.#loadsOtherwise));
+  }
+
+  /** As they are, its bytes would not load as the letters that are shown. */
+  get #loadsOtherwise() {
+    const isSuspected = this.#part.faults?.some((fault) => fault.settings?.includes("encoding"));
+    return Boolean(this.#file && (this.#file.isReadOtherwise || (isSuspected && this.#file.choices.length)));
   }
 
   async load() {
@@ -42,27 +52,46 @@ export class Correction {
     this.#start();
   }
 
-  /** The corrected bytes, or null if the operator thinks better of it. */
+  /** The corrected `blob`, with a `note` on it or the name of its `replacement`. Null if the operator thinks again. */
   async corrected() {
-    if (this.#replacement) return this.#replacement;
-    const { text } = this.editor;
-    if (!this.#file.needsEncodingFor(text)) return new Blob([this.#file.bytesOf(text)]);
-    const why =
-      "The file had only ASCII, so it does not show how the letters that you added are to be written. " +
-      "Choose UTF-8 unless the unit that reads it is set to another encoding.";
-    const encoding = await choose("Save in which encoding?", why, ["Windows-1252", "UTF-8"], { kind: "" });
-    return encoding ? new Blob([this.#file.bytesOf(text, encoding)]) : null;
+    if (this.#replacement) {
+      const { name } = this.#replacement;
+      const note = `${name} takes the place of ${this.#part.name}.`;
+      return { blob: await stillAsChosen(this.#replacement), replacement: name, note };
+    }
+    const [file, { text }] = [this.#file, this.editor];
+    const encoding = await this.#encodingFor(text);
+    if (encoding !== MARKED) return encoding ? { blob: new Blob([file.bytesOf(text, encoding)]) } : null;
+    const note = `It is saved in ${MARKED}, so that it loads with the letters that you see.`;
+    return { blob: new Blob([file.markedBytesOf(text)]), note };
   }
 
-  #start({ assumed, replacement } = {}) {
-    const { name, mediaType } = this.#part;
+  async #encodingFor(text) {
+    const file = this.#file;
+    if (this.#part.encoding) {
+      const isKept = !this.#loadsOtherwise && !file.needsEncodingFor(text) && file.canWrite(text);
+      return isKept ? file.encoding : MARKED;
+    }
+    if (!this.#loadsOtherwise && !file.needsEncodingFor(text)) return file.encoding;
+    const other = file.encoding === "ASCII" ? "Windows-1252" : file.encoding;
+    const why =
+      "The file does not say how its letters are written. A job always reads UTF-8 with a byte order mark as it is " +
+      `shown here. Choose ${other} only if the unit that reads it is set to that.`;
+    return choose("Save in which encoding?", why, [other, MARKED], { kind: "" });
+  }
+
+  #start({ chosen, replacement } = {}) {
+    const { name, mediaType, encoding, faults = [] } = this.#part;
     const changed = () => {
       this.#drawHeader();
       this.#onchange();
     };
     this.#replacement = replacement;
-    this.#file = this.#bytes && !replacement && TextFile.read(this.#bytes, mediaType, assumed);
-    this.editor = this.#file ? new Editor(`Content of ${name}`, this.#file.text, this.#faulty, changed) : null;
+    const file = (this.#file = this.#bytes && !replacement && TextFile.read(this.#bytes, mediaType, encoding, chosen));
+    // A span counts the letters that the job read, and UTF-8 has fewer than any single-byte reading.
+    const hasOtherLetters = file?.isReadOtherwise && (file.encoding === "UTF-8" || encoding?.startsWith("utf"));
+    const places = hasOtherLetters ? faults.map(({ line }) => ({ line })) : faults;
+    this.editor = file ? new Editor(`Content of ${name}`, file.text, places, changed) : null;
     this.#body.replaceChildren(
       this.editor?.element ?? h("p.instead", { "data-edited": Boolean(replacement) }, this.#instead()),
     );
@@ -70,7 +99,7 @@ export class Correction {
       this.#body.append(
         h("p.footnote", "␊ and ␍ show line ends that differ from the file's usual one. They are kept."),
       );
-    if (this.#faulty.length) this.editor?.reveal(this.#faulty[0]);
+    this.editor?.reveal();
     changed();
   }
 
@@ -83,26 +112,31 @@ export class Correction {
     return `${why} Download it, correct it, and replace it.`;
   }
 
+  async #replace(picker) {
+    const [replacement] = picker.files;
+    picker.value = "";
+    if (replacement?.size === 0) notify(`${replacement.name} is empty, so it cannot take this file's place.`, true);
+    else if (replacement && (!this.editor?.isEdited || (await mayDropEdits()))) this.#start({ replacement });
+  }
+
+  async #download() {
+    const isAsShown = !this.#replacement && this.isChanged;
+    const blob = isAsShown ? (await this.corrected())?.blob : await this.#part.fetch();
+    if (blob) save(this.#part.name, blob);
+  }
+
   #drawHeader() {
     const file = this.#file;
-    const picker = h("input", {
-      type: "file",
-      hidden: true,
-      onchange: ({ target }) => {
-        if (target.files.length) this.#start({ replacement: target.files[0] });
-        target.value = "";
-      },
-    });
     const encodings =
-      file?.isAssumed &&
+      file?.choices?.length > 0 &&
       h(
         "select",
         {
           "aria-label": "Encoding",
-          disabled: this.isChanged,
-          onchange: (event) => this.#start({ assumed: event.target.value }),
+          disabled: this.editor.isEdited,
+          onchange: (event) => this.#start({ chosen: event.target.value }),
         },
-        SINGLE_BYTE.map((each) => h("option", { selected: each === file.encoding }, each)),
+        file.choices.map((each) => h("option", { selected: each === file.encoding }, each)),
       );
     const about = [size(this.#part.size), file && END_NAMES[file.lineEnd], file && !encodings && file.encoding];
     draw(
@@ -110,10 +144,11 @@ export class Correction {
       h("div.actions", h("h2", this.#part.name), h("span.muted", about.filter(Boolean).join(" · ")), encodings),
       h(
         "div.actions",
-        this.isChanged && action("Undo changes", () => this.#start({ assumed: file?.encoding })),
-        action("Download", async () => save(this.#part.name, await this.#part.fetch())),
+        (this.#replacement || this.editor?.isEdited) &&
+          action("Undo changes", () => this.#start({ chosen: file?.encoding })),
+        action("Download", () => this.#download()),
         h("button", { onclick: () => this.#header.querySelector("input").click() }, "Replace…"),
-        picker,
+        h("input", { type: "file", hidden: true, onchange: (event) => this.#replace(event.target) }),
       ),
     );
   }

@@ -28,7 +28,7 @@ function endpointBox(endpoint) {
     // A source that listens passes calls straight on, and takes no steps of its own.
     passed:
       isSource && !passed && endpoint.urls.length ? "listening" : `${number(passed)} ${isSource ? "taken in" : "done"}`,
-    waiting,
+    waiting: waiting + (endpoint.untaken ?? 0),
     held,
     outputs: endpoint.outputs,
     onclick: acting(() => describe(endpoint)),
@@ -41,8 +41,12 @@ function boxesOf(status) {
     boxes.get(name) ?? boxes.set(name, { name, title: serviceOf(name), kind, waiting, outputs: [], to: [] }).get(name);
   const elsewhere = status.link ? "on another site" : "not deployed here";
   for (const { target, waiting } of status.unprovided) foreign(target, elsewhere).waiting = waiting;
-  for (const { name, waiting } of status.queues) foreign(`queue:${name}`, "embedded queue", waiting).title = name;
   for (const box of boxes.values()) box.to = [...new Set(box.outputs.map((each) => foreign(each.to, elsewhere)))];
+  for (const { name, waiting, readers, sender } of status.queues) {
+    const queue = Object.assign(foreign(`queue:${name}`, "embedded queue", waiting), { title: name });
+    queue.to = readers.map((reader) => boxes.get(reader)).filter(Boolean);
+    boxes.get(sender)?.to.push(queue);
+  }
   return [...boxes.values()];
 }
 
@@ -64,41 +68,45 @@ async function describe(endpoint) {
         .join(", "),
     ],
     ["Waiting", waiting > 0 && `${number(waiting)}, the oldest for ${age(endpoint.oldest)}`],
+    ["Not taken in", endpoint.untaken > 0 && number(endpoint.untaken)],
   ]);
   const answers = [held > 0 && `See ${number(held)} held`, paused ? "Resume" : "Pause"].filter(Boolean);
   const answer = await choose(name, body, answers, { kind: "", leave: "Close" });
   if (answer === answers.at(-1)) {
     await ask("pause", { endpoint: name, paused: !paused });
-    notify(`${name} is ${paused ? "resumed" : "paused"}.`);
+    notify(`${paused ? "Resumed" : "Paused"} ${name}.`);
   } else if (answer) {
     location.hash = link("held", { endpoint: name });
   }
 }
 
-/** Flows run across the `room`, in pixels, or down it on a narrow screen. */
+/** Places one island's boxes below `top`. Its flow runs across the `room`, or down it where that is too narrow. */
+function place(boxes, room, top) {
+  const first = Math.min(...boxes.map((box) => box.row));
+  const [columns, rows] = [(box) => box.column, (box) => box.row - first].map((at) => Math.max(...boxes.map(at)) + 1);
+  const widthFor = (count) => Math.min(Math.floor((room + GAP) / count) - GAP, WIDEST);
+  const downwards = widthFor(columns) < NARROWEST || room < 560;
+  const isSingleFile = downwards && (widthFor(rows + 0.25) < NARROWEST || room < 560);
+  const width = isSingleFile ? Math.min(room - GAP, WIDEST) : widthFor(downwards ? rows + 0.25 : columns);
+  boxes.sort((a, b) => a.column - b.column || a.row - b.row);
+  boxes.forEach((box, index) => {
+    const row = box.row - first;
+    const [across, down] = isSingleFile ? [0, index] : downwards ? [row, box.column] : [box.column, row];
+    Object.assign(box, { width, downwards, x: across * (width + GAP), y: top + down * (HEIGHT + MARGIN) });
+  });
+  return Math.max(...boxes.map((box) => box.y)) + HEIGHT + MARGIN;
+}
+
+/** `room` is the width, in pixels. */
 export function diagram(status, room) {
   const boxes = boxesOf(status);
   arrange(boxes);
-  const downwards = room < 560;
-  for (const island of Map.groupBy(boxes, (box) => box.island).values()) {
-    const columns = downwards ? 1 : Math.max(...island.map((box) => box.column)) + 1;
-    const width = Math.min(Math.max(Math.floor(room / columns) - GAP, NARROWEST), WIDEST);
-    for (const box of island)
-      Object.assign(box, { width, x: box.column * (width + GAP), y: box.row * (HEIGHT + MARGIN) });
-  }
-  if (downwards) {
-    boxes.sort((a, b) => a.island - b.island || a.column - b.column || a.row - b.row);
-    boxes.forEach((box, index) => Object.assign(box, { index, x: 0, y: index * (HEIGHT + MARGIN) }));
-  } else {
-    boxes.sort((a, b) => a.row - b.row || a.column - b.column);
-  }
-  const whole = {
-    width: Math.max(...boxes.map((box) => box.x + box.width)) + GAP,
-    height: boxes.at(-1).y + HEIGHT + MARGIN / 2,
-  };
+  const islands = [...Map.groupBy(boxes, (box) => box.island).values()];
+  const whole = { width: room, height: islands.reduce((top, island) => place(island, room, top), 0) - MARGIN / 2 };
+  boxes.sort((a, b) => a.y - b.y || a.x - b.x);
   const arrows = boxes.flatMap((box) =>
     box.to.map((target) =>
-      h("path", { d: (downwards ? arrowDown : arrowAcross)(box, target), class: target.state === "Down" && "bad" }),
+      h("path", { d: (box.downwards ? arrowDown : arrowAcross)(box, target), class: target.state === "Down" && "bad" }),
     ),
   );
   return h(
@@ -123,9 +131,13 @@ function arrowAcross(from, to) {
 }
 
 function arrowDown(from, to) {
-  if (to.index === from.index + 1) return `M${from.width / 2} ${from.y + HEIGHT}V${to.y - 1}m-5 -7l5 7l5 -7`;
-  const out = from.width + 16 + (to.index % 4) * 7;
-  return `M${from.width} ${from.y + HEIGHT / 2 + 8}H${out}V${to.y + HEIGHT / 2 - 8}H${to.width + 1}m7 -5l-7 5l7 5`;
+  const [x, y, endX] = [from.x + from.width / 2, from.y + HEIGHT, to.x + to.width / 2];
+  if (to.y === y + MARGIN) return `M${x} ${y}v${MARGIN / 3}H${endX}V${to.y - 1}m-5 -7l5 7l5 -7`;
+  // Any other goes down the gap beside its target, and so behind no box.
+  const side = to.x + to.width;
+  const beside = side + 16 + (to.column % 4) * 7;
+  const start = from.x === to.x ? `M${side} ${y - HEIGHT / 2 + 8}` : `M${x} ${y}v${MARGIN / 3}`;
+  return `${start}H${beside}V${to.y + HEIGHT / 2 - 8}H${side + 1}m7 -5l-7 5l7 5`;
 }
 
 function drawBox({ name, title, kind, state, passed, waiting, held, outputs, onclick, x, y, width }) {

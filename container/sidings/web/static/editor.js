@@ -1,4 +1,4 @@
-// A text box with line numbers, in which the faulty lines are marked.
+// A text box with line numbers, in which the places of the faults are marked and can be selected.
 
 import { draw, h } from "./dom.js";
 
@@ -11,6 +11,46 @@ function lineAt(text, position) {
   return line;
 }
 
+/** Where each fault's span, or else its line, starts and ends in the text. A span counts code points. */
+function marksOf(text, faults) {
+  const lines = faults.length ? text.split("\n") : [];
+  const starts = [0];
+  for (const line of lines) starts.push(starts.at(-1) + line.length + 1);
+  const position = ([line, offset]) =>
+    line > lines.length ? text.length : starts[line - 1] + [...lines[line - 1]].slice(0, offset).join("").length;
+  return faults.map(({ line, span }) => {
+    if (!line) return null;
+    const [start, end] = (
+      span ?? [
+        [line, 0],
+        [line, 0],
+      ]
+    ).map(position);
+    return { start, end };
+  });
+}
+
+/** The stretch of `before` that an edit replaced, and with what. The caret settles it where letters repeat. */
+function editBetween(before, after, caret) {
+  const shorter = Math.min(before.length, after.length);
+  let [from, tail] = [0, 0];
+  while (tail < Math.min(shorter, after.length - caret) && before.at(-1 - tail) === after.at(-1 - tail)) tail++;
+  while (from < shorter - tail && before[from] === after[from]) from++;
+  const to = before.length - tail;
+  return { from, to, removed: before.slice(from, to), added: after.slice(from, after.length - tail) };
+}
+
+/** A mark after an edit. It takes in what is typed on it, and is gone once its line is. */
+function moved({ start, end }, { from, to, removed, added }) {
+  const growth = added.length - removed.length;
+  const isNewLine = !removed && added.includes("\n");
+  if (from > end || (isNewLine && from === end && start < end)) return { start, end };
+  if (to < start || (to === start && (removed || isNewLine))) return { start: start + growth, end: end + growth };
+  if (removed.includes("\n") && from <= start && to > end) return null;
+  if (removed && from === end) return { start, end };
+  return { start: Math.min(start, from), end: Math.max(end, to) + growth };
+}
+
 export class Editor {
   #box = h("textarea", {
     wrap: "off",
@@ -21,24 +61,27 @@ export class Editor {
   });
   #lines = h("div.lines", { "aria-hidden": "true" });
   #marks;
+  #markedLines;
   #original;
   #before;
   #count;
 
-  /** `faulty` lists line numbers. */
-  constructor(label, text, faulty, onchange) {
+  /** Each of the `faults` may have a `line` and a `span`. */
+  constructor(label, text, faults, onchange) {
     this.#box.value = this.#original = this.#before = text;
     this.#box.ariaLabel = label;
-    this.#marks = new Map(faulty.map((line) => [line, line]));
-    this.#count = lineAt(text, Infinity);
+    this.#marks = marksOf(text, faults);
     this.element = h("div.editor", this.#lines, this.#box);
     this.#box.onscroll = () => this.#drawLines();
     this.#box.oninput = () => {
-      this.#follow();
+      const edit = editBetween(this.#before, this.text, this.#box.selectionEnd);
+      this.#marks = this.#marks.map((mark) => mark && moved(mark, edit));
+      this.#before = this.text;
+      this.#countLines();
       this.element.toggleAttribute("data-edited", this.isEdited);
       onchange();
     };
-    this.#drawLines();
+    this.#countLines();
   }
 
   get text() {
@@ -49,34 +92,48 @@ export class Editor {
     return this.text !== this.#original;
   }
 
-  /** Scrolls to a line, by its number before any edit. With `select`, puts the caret there, on `value` if it is in it. */
-  reveal(original, select = false, value = "") {
-    const line = Math.min(this.#marks.get(original) ?? original, this.#count);
-    if (select) {
-      const lines = this.text.split("\n", line);
-      const found = lines.at(-1).indexOf(value);
-      const start = lines.join("\n").length - lines.at(-1).length + Math.max(found, 0);
-      this.#box.setSelectionRange(start, found < 0 ? start : start + value.length);
-      this.#box.focus();
-    }
-    this.#box.scrollTop = (line - MOST_LINES / 2) * LINE_HEIGHT;
+  /** Scrolls the box to a mark, by default the first. */
+  reveal(mark = this.#marks.find(Boolean)) {
+    if (!mark) return;
+    const { text } = this;
+    const widthTo = (position) => this.#widthOf(text.slice(0, position).split("\n").at(-1));
+    const [left, right, room] = [widthTo(mark.start), widthTo(mark.end), this.#box.clientWidth];
+    this.#box.scrollTop = (lineAt(text, mark.start) - MOST_LINES / 2) * LINE_HEIGHT;
+    this.#box.scrollLeft = Math.max(left, right) < room * 0.9 ? 0 : left - room / 4;
+    this.#drawLines();
   }
 
-  /** Keeps each mark on its line while others are added and removed. */
-  #follow() {
-    const [before, text] = [this.#before, this.text];
-    const added = lineAt(text, Infinity) - this.#count;
-    if (added) {
-      let same = 0;
-      while (same < text.length && text[same] === before[same]) same++;
-      const first = lineAt(text, same) + (same === 0 || text[same - 1] === "\n" ? 0 : 1);
-      for (const [original, line] of this.#marks) {
-        if (line >= first - Math.min(added, 0)) this.#marks.set(original, line + added);
-        else if (line >= first) this.#marks.delete(original);
-      }
+  /** Selects what a fault names, wherever edits have moved it. */
+  select(index) {
+    const mark = this.#marks[index];
+    if (!mark) return;
+    this.#box.focus({ preventScroll: true });
+    this.#box.setSelectionRange(mark.start, mark.end);
+    this.reveal(mark);
+    const top =
+      this.#box.getBoundingClientRect().top - this.#box.scrollTop + lineAt(this.text, mark.start) * LINE_HEIGHT;
+    // A phone's keyboard takes the lower half.
+    if (top < LINE_HEIGHT || top > innerHeight / 2) scrollBy(0, top - innerHeight / 3);
+  }
+
+  #widthOf(text) {
+    const ruler = this.element.appendChild(h("span.ruler", text));
+    const width = ruler.offsetWidth;
+    ruler.remove();
+    return width;
+  }
+
+  #countLines() {
+    const { text } = this;
+    const starts = this.#marks.filter(Boolean).map((mark) => mark.start);
+    this.#count = lineAt(text, Infinity);
+    this.#markedLines = new Set();
+    let [line, from] = [1, 0];
+    for (const start of starts.sort((a, b) => a - b)) {
+      line += lineAt(text.slice(from, start), Infinity) - 1;
+      from = start;
+      this.#markedLines.add(line);
     }
-    this.#before = text;
-    this.#count += added;
     this.#drawLines();
   }
 
@@ -84,7 +141,6 @@ export class Editor {
   #drawLines() {
     const { scrollTop } = this.#box;
     const first = Math.floor(scrollTop / LINE_HEIGHT) + 1;
-    const marked = new Set(this.#marks.values());
     const length = Math.max(Math.min(MOST_LINES + 3, this.#count - first + 1), 0);
     this.element.style.setProperty("--line", `${LINE_HEIGHT}px`);
     this.element.style.setProperty("--rows", Math.min(Math.max(this.#count + 1, 6), MOST_LINES));
@@ -93,7 +149,7 @@ export class Editor {
     draw(
       this.#lines,
       Array.from({ length }, (_, index) =>
-        h("div", { class: marked.has(first + index) && "faulty" }, h("span", first + index)),
+        h("div", { class: this.#markedLines.has(first + index) && "faulty" }, h("span", first + index)),
       ),
     );
   }

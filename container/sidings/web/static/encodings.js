@@ -1,7 +1,7 @@
 // Turns a file into text to edit, and back, so that no byte changes but those that were edited.
 
 const UNICODE = ["UTF-8", "UTF-16LE", "UTF-16BE"];
-export const SINGLE_BYTE = [
+const SINGLE_BYTE = [
   "Windows-1252",
   "Windows-1250",
   "Windows-1251",
@@ -17,10 +17,32 @@ const LINE_END = /\r\n|\r|\n/g;
 const SIGNS = { "\r\n": "␍␊", "\r": "␍", "\n": "␊" };
 const SHOWN_END = /(␍␊|␍|␊)?\n/g;
 
+/** The browser's name for an encoding that the node names as Python does. */
+function nameOf(encoding) {
+  const name = encoding
+    .toUpperCase()
+    .replace(/^CP(?=125\d$)/, "Windows-")
+    .replace(/^ISO8859/, "ISO-8859")
+    .replace(/^UTF-16-/, "UTF-16");
+  return { "MAC-ROMAN": "Macintosh", "LATIN-1": "ISO-8859-1", "UTF-8-SIG": "UTF-8" }[name] ?? name;
+}
+
 function decode(bytes, encoding) {
   // Browsers take this name for Windows-1252.
   if (encoding === "ISO-8859-1") return Array.from(bytes, (byte) => String.fromCharCode(byte)).join("");
   return new TextDecoder(encoding, { fatal: true, ignoreBOM: true }).decode(bytes);
+}
+
+/** The byte for each character of a single-byte encoding. */
+function alphabetOf(encoding) {
+  const byByte = Array.from({ length: 256 }, (_, byte) => {
+    try {
+      return [[decode(Uint8Array.of(byte), encoding), byte]];
+    } catch {
+      return [];
+    }
+  });
+  return new Map(byByte.flat());
 }
 
 function encode(text, encoding) {
@@ -39,11 +61,7 @@ function encode(text, encoding) {
       units.setUint16(2 * index, text.charCodeAt(index), encoding === "UTF-16LE");
     return new Uint8Array(units.buffer);
   }
-  const alphabet = decode(
-    new Uint8Array(256).map((_, byte) => byte),
-    encoding,
-  );
-  const bytes = new Map(Array.from(alphabet, (character, byte) => [character, byte]));
+  const bytes = alphabetOf(encoding);
   return new Uint8Array(text.length).map((_, index) => bytes.get(text[index]) ?? refuse(index));
 }
 
@@ -54,6 +72,7 @@ function evidentEncoding(bytes, mediaType) {
   if ((first === 0xff && second === 0xfe) || second === 0 || fourth === 0) return "UTF-16LE";
   const declaration = decode(bytes.subarray(0, 200), "ISO-8859-1").match(/^<\?xml[^>]*?(?:encoding=["']([\w-]+)|\?>)/);
   const named = mediaType.match(/charset="?([\w-]+)/i)?.[1] ?? (declaration && (declaration[1] ?? "UTF-8"));
+  if (/\bjson\b/.test(mediaType) || (!named && /\bxml\b/.test(mediaType))) return "UTF-8";
   const known = SINGLE_BYTE.find((each) => each.toLowerCase() === named?.toLowerCase());
   if (known) return known;
   if (bytes.every((byte) => byte < 0x80)) return named?.toUpperCase() === "UTF-8" ? "UTF-8" : "ASCII";
@@ -65,26 +84,41 @@ function evidentEncoding(bytes, mediaType) {
 }
 
 export class TextFile {
-  /** Null for what is not text, or would not come back byte for byte. `assumed` is for bytes that do not tell. */
-  static read(bytes, mediaType, assumed = SINGLE_BYTE[0]) {
+  /**
+   * Null for what is not text, or would not come back byte for byte. `readAs` is the encoding in which the node read
+   * it, if it says, and `chosen` the one in which the operator wants it read.
+   */
+  static read(bytes, mediaType, readAs, chosen) {
     const evident = evidentEncoding(bytes, mediaType);
-    const file = Object.assign(new TextFile(), { encoding: evident || assumed, isAssumed: !evident });
-    let text;
+    const isMarked = bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf;
+    const usual = (!isMarked && readAs && nameOf(readAs)) || evident || SINGLE_BYTE[0];
+    // Where the node could not decode it, the operator still gets to see it.
+    const first = TextFile.#as(bytes, usual) ?? (usual === "UTF-8" ? TextFile.#as(bytes, SINGLE_BYTE[0]) : null);
+    const file = first && chosen ? TextFile.#as(bytes, chosen) : first;
+    if (!file) return null;
+    const isInDoubt = !evident || (evident === "UTF-8" && usual !== evident && bytes.some((byte) => byte > 0x7f));
+    file.choices = isInDoubt ? [...new Set([first.encoding, ...(evident ? [evident] : []), ...SINGLE_BYTE])] : [];
+    file.isReadOtherwise = file.encoding !== usual;
+    return file;
+  }
+
+  static #as(bytes, encoding) {
+    const file = Object.assign(new TextFile(), { encoding });
     try {
-      text = decode(bytes, evident === "ASCII" ? "UTF-8" : file.encoding);
+      const text = decode(bytes, encoding === "ASCII" ? "UTF-8" : encoding);
+      if (/[\0-\x08]/.test(text)) return null;
+      const ends = [...Map.groupBy(text.match(LINE_END) ?? ["\n"], String)].sort((a, b) => b[1].length - a[1].length);
+      file.lineEnd = ends[0][0];
+      file.hasOtherEnds = ends.length > 1;
+      file.mark = text.startsWith(MARK) ? MARK : "";
+      file.text = text
+        .slice(file.mark.length)
+        .replace(LINE_END, (end) => (end === file.lineEnd ? "\n" : `${SIGNS[end]}\n`));
+      const again = file.bytesOf(file.text);
+      return again.length === bytes.length && again.every((byte, index) => byte === bytes[index]) ? file : null;
     } catch {
       return null;
     }
-    if (/[\0-\x08]/.test(text)) return null;
-    const ends = [...Map.groupBy(text.match(LINE_END) ?? ["\n"], String)].sort((a, b) => b[1].length - a[1].length);
-    file.lineEnd = ends[0][0];
-    file.hasOtherEnds = ends.length > 1;
-    file.mark = text.startsWith(MARK) ? MARK : "";
-    file.text = text
-      .slice(file.mark.length)
-      .replace(LINE_END, (end) => (end === file.lineEnd ? "\n" : `${SIGNS[end]}\n`));
-    const again = file.bytesOf(file.text);
-    return again.length === bytes.length && again.every((byte, index) => byte === bytes[index]) ? file : null;
   }
 
   /** A file that was all ASCII does not say how other letters are to be written. */
@@ -92,8 +126,20 @@ export class TextFile {
     return this.encoding === "ASCII" && /[^\0-\x7f]/.test(this.#withLineEnds(text));
   }
 
+  /** Whether its encoding has each of these letters. */
+  canWrite(text) {
+    if (UNICODE.includes(this.encoding) || this.encoding === "ASCII") return true;
+    const alphabet = alphabetOf(this.encoding);
+    return [...new Set(this.#withLineEnds(text))].every((character) => alphabet.has(character));
+  }
+
   bytesOf(text, encoding = this.encoding) {
     return encode(this.mark + this.#withLineEnds(text), encoding === "ASCII" ? "UTF-8" : encoding);
+  }
+
+  /** In UTF-8 with a byte order mark, which a job obeys whatever its settings. */
+  markedBytesOf(text) {
+    return encode(MARK + this.#withLineEnds(text), "UTF-8");
   }
 
   #withLineEnds(text) {

@@ -1,131 +1,158 @@
 // The list of held messages, to retry or discard singly or together.
 
 import { draw, h } from "./dom.js";
-import { ask } from "./node.js";
-import { action, badge, choose, empty, heading, link, notify, PAGE_SIZE, Pager, searchBox, table } from "./parts.js";
-import { counted, moment, number, serviceOf, without } from "./words.js";
+import { Listing } from "./listing.js";
+import { ask, look } from "./node.js";
+import { action, badge, choose, empty, heading, link, notify, serviceName, table } from "./parts.js";
+import { counted, inOwnWords, moment, number, some, without } from "./words.js";
 
-const IDS_PER_SELECTOR = 1500;
+const ENDINGS = {
+  done: "done",
+  sent: "sent on",
+  waiting: "under way",
+  held: "held again",
+  failed: "failed",
+  discarded: "discarded since",
+  unknown: "not in the journal",
+};
 
-/** Names them in a selector: given as `ids`, a retry would also let through the duplicates among them. */
-export async function inBulk(operation, ids) {
-  const results = [];
-  for (let start = 0; start < ids.length; start += IDS_PER_SELECTOR) {
-    const quoted = ids.slice(start, start + IDS_PER_SELECTOR).map((id) => `'${id.replaceAll("'", "''")}'`);
-    results.push(await ask(operation, { where: `id IN (${quoted.join(",")})` }));
-  }
-  const all = (name) => results.flatMap((each) => each[name] ?? []);
-  return { retried: all("retried"), skipped: all("skipped"), discarded: all("discarded") };
+// These outlast the page, so that the operator can look at a message and come back. Each id has the version that was seen.
+let chosen = new Map();
+let chosenIn = "";
+const names = new Map();
+export let lastList = link("held");
+
+export const confirmDiscard = (what, which) =>
+  choose(
+    `Discard ${what}?`,
+    [
+      which && h("p", h("strong", which)),
+      h("p", "The content is deleted for good, and only the journal keeps a line."),
+    ],
+    ["Discard"],
+    { kind: "danger" },
+  );
+
+function aboutSkipped(skipped) {
+  const whys = new Set(skipped.map((each) => inOwnWords(each.why)));
+  return skipped.length ? ` Skipped ${number(skipped.length)}: ${[...whys].join("; ")}.` : "";
 }
 
-export const confirmDiscard = (what) =>
-  choose(`Discard ${what}?`, "The content is deleted for good, and only the journal keeps a line.", ["Discard"], {
-    kind: "danger",
-  });
-
 export function heldPage(root, { query }) {
-  const refresh = () => dispatchEvent(new Event("refresh"));
-  const pager = new Pager(refresh);
-  const filters = { search: "", endpoint: query.get("endpoint") ?? "" };
-  let chosen = new Set();
-  let found;
-
-  function narrow(change) {
-    Object.assign(filters, change);
-    pager.offset = 0;
-    chosen.clear();
-    refresh();
-  }
+  const list = new Listing({ page: "held", operation: "failed_page", query, filters: ["endpoint"], show });
+  let following = null;
 
   async function retry() {
-    const { retried, skipped } = await inBulk("retry", [...chosen]);
-    const whys = new Set(skipped.map((each) => each.why));
-    const note = skipped.length ? ` Skipped ${number(skipped.length)}: ${[...whys].join("; ")}.` : "";
-    notify(`Retried ${counted(retried.length, "message")}.${note}`, skipped.length > 0);
+    // Given as `ids`, the repeats among them would be let through.
+    const { retried, skipped } = await ask("retry", { versions: Object.fromEntries(chosen) });
     chosen.clear();
+    following = { retried, skipped };
+  }
+
+  /** Tells what the journal says of the last retry, until none of it is under way. */
+  async function follow() {
+    const retry = following;
+    const byState = Map.groupBy(await look("outcomes", { ids: retry.retried }), (each) => each.state);
+    if (retry !== following || !root.isConnected) return;
+    const states = Object.keys(ENDINGS).filter((state) => byState.has(state));
+    const endings = states.map((state) => `${number(byState.get(state).length)} ${ENDINGS[state]}`).join(", ");
+    const text = `Retried ${counted(retry.retried.length, "message")}${endings && ": "}${endings}.`;
+    const failed = retry.skipped.length > 0 || byState.has("held") || byState.has("failed");
+    if (text !== retry.told) notify(text + aboutSkipped(retry.skipped), failed);
+    retry.told = text;
+    if (!byState.has("waiting")) following = null;
   }
 
   async function discard() {
-    const ids = [...chosen];
-    if (!(await confirmDiscard(counted(ids.length, "message")))) return;
-    notify(`Discarded ${counted((await inBulk("discard", ids)).discarded.length, "message")}.`);
+    const [seen, { search, endpoint }] = [new Map(chosen), list.wanted];
+    const known = [...seen.keys()].filter((id) => names.has(id)).map((id) => names.get(id));
+    const among = [
+      search && ` that match${seen.size === 1 ? "es" : ""} "${search}"`,
+      endpoint && ` at ${endpoint}`,
+    ].join("");
+    if (!(await confirmDiscard(counted(seen.size, "message") + among, some(known, 10, seen.size)))) return;
+    const { discarded, skipped } = await ask("discard", { versions: Object.fromEntries(seen) });
+    notify(`Discarded ${counted(discarded.length, "message")}.${aboutSkipped(skipped)}`, skipped.length > 0);
     chosen.clear();
+    following = null;
   }
 
-  function checkbox(ids, label) {
+  /** `versions` is a list of ids, each with its version. */
+  function checkbox(versions, label) {
     const onchange = (event) => {
-      for (const id of ids) event.target.checked ? chosen.add(id) : chosen.delete(id);
+      for (const [id, version] of versions) event.target.checked ? chosen.set(id, version) : chosen.delete(id);
       show();
     };
-    return h("input", { type: "checkbox", checked: ids.every((id) => chosen.has(id)), "aria-label": label, onchange });
+    const checked = versions.every(([id]) => chosen.has(id));
+    return h("input", { type: "checkbox", checked, "aria-label": label, onchange });
+  }
+
+  function results({ held, ids, versions }) {
+    if (!ids.length) return empty("Nothing matches");
+    const all = ids.map((id, index) => [id, versions[index]]);
+    if (list.isCurrent) chosen = new Map(all.filter(([id, version]) => chosen.get(id) === version));
+    for (const id of names.keys()) if (!chosen.has(id)) names.delete(id);
+    for (const { id, file } of held) names.set(id, file ?? id);
+    return [
+      h(
+        "div.toolbar.sticky",
+        { "data-key": "toolbar" },
+        h("label", checkbox(all), `Select all ${number(ids.length)}`),
+        chosen.size > 0 &&
+          h(
+            "div.actions",
+            h("span.muted", `${number(chosen.size)} selected`),
+            action("Retry", retry, "primary"),
+            action("Discard", discard, "danger"),
+          ),
+      ),
+      table(held, (each) => each.id, {
+        "": (each) => checkbox([[each.id, each.version]], `Select ${each.file ?? each.id}`),
+        Message: (each) => [
+          h("a.name", { href: link("held", each.id) }, each.file ?? each.id),
+          " ",
+          each.needs_confirmation && badge("duplicate", "needs confirming"),
+          each.blocks_later && badge("held", "blocks later ones"),
+          h("p.muted", without(each.file, each.cause)),
+        ],
+        From: (each) => each.origin,
+        At: (each) => h("span.muted", { title: each.endpoint }, serviceName(each.endpoint ?? "")),
+        Since: (each) => h("time", moment(each.held_at)),
+      }),
+    ];
   }
 
   function show() {
-    const { held, ids, endpoints } = found;
-    const places = Object.entries({ ...(filters.endpoint && { [filters.endpoint]: 0 }), ...endpoints });
-    if (!places.length)
+    const { search, endpoint } = list.wanted;
+    if (chosenIn !== (chosenIn = JSON.stringify([search, endpoint]))) chosen.clear();
+    lastList = list.address;
+    const places = Object.entries({ ...(endpoint && { [endpoint]: 0 }), ...list.found?.endpoints });
+    if (!places.length && !search)
       return draw(
         root,
         heading("Held messages"),
-        empty("Nothing is held", "A message that cannot be delivered waits here, with the reason."),
+        list.results(() => empty("Nothing is held", "A message that cannot be delivered waits here, with the reason.")),
       );
+    const option = ([name, count]) =>
+      h("option", { value: name, "data-key": name, selected: name === endpoint }, `${name} (${number(count)})`);
     draw(
       root,
       heading(
         "Held messages",
-        searchBox("Find a file, site or cause", filters.search, (search) => narrow({ search })),
+        list.searchBox("Find a file, site or cause"),
         h(
           "select",
-          { "aria-label": "Endpoint", onchange: (event) => narrow({ endpoint: event.target.value }) },
+          { "aria-label": "Endpoint", onchange: (event) => list.narrow({ endpoint: event.target.value }) },
           h("option", { value: "" }, "Every endpoint"),
-          places.map(([name, count]) =>
-            h(
-              "option",
-              { value: name, "data-key": name, selected: name === filters.endpoint },
-              `${name} (${number(count)})`,
-            ),
-          ),
+          places.map(option),
         ),
       ),
-      ids.length > 0 &&
-        h(
-          "div.toolbar.sticky",
-          { "data-key": "toolbar" },
-          h("label", checkbox(ids), `Select all ${number(ids.length)}`),
-          chosen.size > 0 &&
-            h(
-              "div.actions",
-              h("span.muted", `${number(chosen.size)} selected`),
-              action("Retry", retry, "primary"),
-              action("Discard", discard, "danger"),
-            ),
-        ),
-      ids.length
-        ? table(held, (each) => each.id, {
-            "": (each) => checkbox([each.id], `Select ${each.file ?? each.id}`),
-            Message: (each) => [
-              h("a.name", { href: link("held", each.id) }, each.file ?? each.id),
-              " ",
-              each.needs_confirmation && badge("duplicate", "needs confirming"),
-              each.blocks_later && badge("held", "blocks later ones"),
-              h("p.muted", without(each.file, each.reason)),
-            ],
-            From: (each) => each.origin,
-            At: (each) => h("span.muted", { title: each.endpoint }, serviceOf(each.endpoint ?? "")),
-            Since: (each) => h("time", moment(each.held_at)),
-          })
-        : empty("Nothing matches"),
-      pager.controls(ids.length),
+      list.results(results),
     );
   }
 
   return async (_, moved) => {
-    if (!moved) return;
-    const { offset } = pager;
-    found = await ask("failed_page", { ...filters, offset, limit: PAGE_SIZE });
-    chosen = new Set(found.ids.filter((id) => chosen.has(id)));
-    pager.fit(found.ids.length);
-    if (pager.offset === offset) show();
-    else refresh();
+    await list.update(moved);
+    if (following && moved) await follow();
   };
 }

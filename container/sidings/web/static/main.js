@@ -8,21 +8,23 @@ import { draw, h } from "./dom.js";
 import { filesPage } from "./files.js";
 import { groupsPage } from "./groups.js";
 import { heldPage } from "./held.js";
-import { mendingPage } from "./mending.js";
-import { ask, hasSession, SignedOut, signIn, signOut } from "./node.js";
+import { messagePage } from "./message.js";
+import { hasSession, look, NoAnswer, SignedOut, signIn, signOut } from "./node.js";
 import { overviewPage } from "./overview.js";
-import { action, choose, link } from "./parts.js";
+import { action, clearNotice, hasEdits, link, mayDropEdits } from "./parts.js";
 import { signInPage } from "./sign-in.js";
 import { sitesPage } from "./sites.js";
 import { tracePage } from "./trace.js";
-import { clock, number } from "./words.js";
+import { clock, inOwnWords, number, setNodeTime } from "./words.js";
 
 const PAUSE = 2000;
+const LONGEST_PAUSE = 10_000;
+const LATE = 4000;
 const STALE = 30_000;
 const PAGES = new Map([
   ["", ["Overview", overviewPage]],
   ["files", ["Files", filesPage]],
-  ["held", ["Held", (root, address) => (address.name ? mendingPage : heldPage)(root, address)]],
+  ["held", ["Held", (root, address) => (address.name ? messagePage : heldPage)(root, address)]],
   ["trace", ["Trace", tracePage]],
   ["groups", ["Groups", groupsPage]],
   ["sites", ["Sites", sitesPage]],
@@ -44,29 +46,26 @@ function readAddress() {
   }
 }
 
-const hasEdits = () => main.querySelector("[data-edited]") !== null;
-
 async function open(event) {
   if (event && hasEdits()) {
     const wanted = location.href;
     history.replaceState(null, "", event.oldURL);
-    if (!(await choose("Leave without your changes?", "They have not been sent to the node.", ["Leave"]))) return;
+    if (!(await mayDropEdits())) return;
     history.replaceState(null, "", wanted);
   }
   let address = readAddress();
+  let linkProblem;
+  clearNotice();
   if (address.page === "sign-in") {
     history.replaceState(null, "", "#/");
-    try {
-      await signIn(address.name);
-    } catch (error) {
-      if (!hasSession()) return askToSignIn(error.message);
-    }
+    // A link that fails does not matter to a browser whose session still works.
+    await signIn(address.name).catch((error) => (linkProblem = error.message));
     address = readAddress();
   }
-  if (!hasSession()) return askToSignIn();
+  if (!hasSession()) return askToSignIn(linkProblem);
   const page = PAGES.has(address.page) ? address.page : "";
   const root = h("div.page");
-  shown = { page, refresh: PAGES.get(page)[1](root, address) };
+  shown = { page, linkProblem, refresh: PAGES.get(page)[1](root, address) };
   main.replaceChildren(root);
   if (event) main.focus({ preventScroll: true });
   scrollTo(0, 0);
@@ -76,13 +75,22 @@ async function open(event) {
 function askToSignIn(problem) {
   shown = null;
   document.title = "Sign in · Sidings";
+  clearNotice();
   for (const each of [nav, account, offline]) draw(each);
   main.replaceChildren(signInPage(problem, () => open()));
   main.querySelector("input").focus();
 }
 
+async function leave() {
+  if (!(await mayDropEdits())) return;
+  const tell = (text) => hasSession() || draw(main.querySelector(".sign-in .problem"), text);
+  askToSignIn();
+  const delay = "The node does not answer, so it has yet to end the session. Leave this page open until it has.";
+  signOut(() => tell(delay)).then(() => tell("The node has ended the session."));
+}
+
 function drawFrame(status) {
-  const pages = [...PAGES].filter(([page]) => page !== "sites" || status.sites?.length);
+  const pages = [...PAGES].filter(([page]) => page !== "sites" || status.sites?.length || status.unheard.length);
   draw(
     nav,
     pages.map(([page, [title]]) =>
@@ -95,12 +103,39 @@ function drawFrame(status) {
     ),
   );
   const { name, version, store } = status.node;
-  draw(
-    account,
-    h("span", { title: `Sidings ${version} on ${store}` }, name),
-    action("Sign out", () => signOut().finally(askToSignIn), "quiet"),
-  );
+  draw(account, h("span", { title: `Sidings ${version} on ${store}` }, name), action("Sign out", leave, "quiet"));
   document.title = `${status.held ? `(${number(status.held)}) ` : ""}${PAGES.get(shown.page)[0]} · ${name} · Sidings`;
+}
+
+/** Turns the page grey. */
+function showStale(page, why) {
+  if (page === shown) draw(offline, why, page.currentAt && ` This page is as it was at ${clock(page.currentAt)}.`);
+}
+
+async function bringUpToDate(page) {
+  const began = Date.now();
+  let watch = setTimeout(showStale, LATE, page, new NoAnswer().message);
+  try {
+    const status = await look("status");
+    clearTimeout(watch);
+    if (page !== shown) return;
+    watch = setTimeout(showStale, LATE, page, "The node is slow to answer.");
+    page.linkProblem = null;
+    setNodeTime(status.node.time);
+    drawFrame(status);
+    const activity = JSON.stringify([
+      status.held,
+      status.waiting,
+      status.endpoints.map((each) => [each.steps, each.state]),
+    ]);
+    const moved = activity !== page.activity || began - page.movedAt > STALE;
+    if (moved) Object.assign(page, { activity, movedAt: began });
+    await page.refresh(status, moved);
+    page.currentAt = began;
+    if (page === shown) draw(offline);
+  } finally {
+    clearTimeout(watch);
+  }
 }
 
 async function poll() {
@@ -108,31 +143,23 @@ async function poll() {
   clearTimeout(timer);
   if (!page || page.polling) return;
   const began = Date.now();
+  let pause = PAUSE;
   page.polling = true;
   page.again = false;
   try {
-    const status = await ask("status", {}, AbortSignal.timeout(STALE));
-    if (page !== shown) return;
-    drawFrame(status);
-    const activity = JSON.stringify([status.held, status.waiting, status.endpoints.map((each) => each.steps)]);
-    const moved = activity !== page.activity || began - page.movedAt > STALE;
-    if (moved) Object.assign(page, { activity, movedAt: began });
-    await page.refresh(status, moved);
-    page.currentAt = began;
-    draw(offline);
+    await bringUpToDate(page);
+    // A console leaves a slow node most of its time, but one late answer must not make it blind for long.
+    pause = Math.min(Math.max(PAUSE, 4 * (Date.now() - began)), LONGEST_PAUSE);
   } catch (error) {
     if (page !== shown) return;
-    if (error instanceof SignedOut && !hasEdits()) return askToSignIn("The session has ended.");
-    const advice = error instanceof SignedOut && "The session has ended. Sign in in another tab to keep your changes.";
+    if (error instanceof SignedOut && !hasEdits()) return askToSignIn(page.linkProblem ?? error.message);
+    const advice = error instanceof SignedOut ? " Sign in in another tab to keep your changes." : "";
     page.activity = null;
-    draw(offline, advice || error.message, page.currentAt && ` This page is as it was at ${clock(page.currentAt)}.`);
+    showStale(page, inOwnWords(error.message) + advice);
   } finally {
     page.polling = false;
   }
-  if (page !== shown) return;
-  // However slow the node's answers are, a console takes no more than a fifth of its time.
-  const pause = document.hidden ? STALE : Math.max(PAUSE, 4 * (Date.now() - began));
-  timer = setTimeout(poll, page.again ? 0 : pause);
+  if (page === shown) timer = setTimeout(poll, page.again ? 0 : document.hidden ? STALE : pause);
 }
 
 function refresh() {

@@ -1,57 +1,63 @@
 // Talks to the node. The session's key is in localStorage, which unlike a cookie belongs to this port alone.
 
 const KEY = "sidings-session";
+const PATIENCE = 30_000;
+const SIGN_OUT_PATIENCE = 3000;
 
 export class SignedOut extends Error {}
 
+export class NoAnswer extends Error {
+  message = "The node does not answer.";
+}
+
 export const hasSession = () => localStorage.getItem(KEY) !== null;
 
-async function request(method, path, { authorization = `Session ${localStorage.getItem(KEY)}`, ...options } = {}) {
+const session = () => `Session ${localStorage.getItem(KEY)}`;
+
+/** `read` takes the answer's body, which may be cut off too. */
+async function request(method, path, { authorization = session(), read = (body) => body.json(), ...options } = {}) {
   let response;
   try {
     response = await fetch(path, { method, headers: { Authorization: authorization }, cache: "no-store", ...options });
+    if (response.ok) return await read(response);
   } catch {
-    throw new Error("The node does not answer.");
+    throw new NoAnswer();
   }
-  if (response.ok) return response;
-  const { error } = await response.json().catch(() => ({ error: `The node answered with status ${response.status}.` }));
-  throw response.status === 401 ? new SignedOut(error) : Object.assign(new Error(error), { status: response.status });
+  const { status } = response;
+  const { error } = await response.json().catch(() => ({}));
+  // These come from a proxy that cannot reach the node.
+  if (!error && status >= 502 && status <= 504) throw new NoAnswer();
+  const text = error ?? `The node answered with status ${status}.`;
+  throw status === 401 ? new SignedOut(text) : Object.assign(new Error(text), { status });
 }
 
-export async function ask(operation, given = {}, signal = null) {
-  return (await request("POST", `api/${operation}`, { body: JSON.stringify(given), signal })).json();
-}
+/** For an operation that changes something, and may take its time. */
+export const ask = (operation, given = {}, signal = null) =>
+  request("POST", `api/${operation}`, { body: JSON.stringify(given), signal });
+
+/** For an operation that only reads, and so can be given up. */
+export const look = (operation, given) => ask(operation, given, AbortSignal.timeout(PATIENCE));
 
 export async function upload(name, blob) {
-  return (await (await request("POST", `api/attachments?${new URLSearchParams({ name })}`, { body: blob })).json())
-    .token;
+  return (await request("POST", `api/attachments?${new URLSearchParams({ name })}`, { body: blob })).token;
 }
 
-export async function download(token) {
-  return (await request("GET", `api/attachments/${token}`)).blob();
-}
+export const download = (token) => request("GET", `api/attachments/${token}`, { read: (body) => body.blob() });
 
 export async function signIn(secret) {
-  const response = await request("POST", "session", { authorization: `Bearer ${secret}` });
-  localStorage.setItem(KEY, (await response.json()).key);
+  localStorage.setItem(KEY, (await request("POST", "session", { authorization: `Bearer ${secret}` })).key);
 }
 
-export async function signOut() {
-  await request("DELETE", "session").finally(() => localStorage.removeItem(KEY));
-}
-
-// Bytes travel in JSON as base64.
-
-export function toBase64(blob) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(reader.result.split(",")[1] ?? "");
-    reader.onerror = () => reject(reader.error);
-    reader.readAsDataURL(new Blob([blob]));
-  });
-}
-
-export function fromBase64(text) {
-  const characters = atob(text);
-  return new Blob([new Uint8Array(characters.length).map((_, index) => characters.charCodeAt(index))]);
+/** Forgets the key at once. Resolves when the node has ended the session, and calls `ondelay` while it cannot. */
+export async function signOut(ondelay) {
+  const authorization = session();
+  localStorage.removeItem(KEY);
+  for (;;) {
+    try {
+      return await request("DELETE", "session", { authorization, signal: AbortSignal.timeout(SIGN_OUT_PATIENCE) });
+    } catch {
+      ondelay();
+      await new Promise((resolve) => setTimeout(resolve, 1000));
+    }
+  }
 }

@@ -2,44 +2,54 @@
 
 import { diagram } from "./diagram.js";
 import { draw, h } from "./dom.js";
-import { rowsOf, tally } from "./files.js";
-import { ask } from "./node.js";
+import { tally } from "./files.js";
+import { look } from "./node.js";
 import { badge, empty, link } from "./parts.js";
-import { siteIs } from "./sites.js";
-import { age, counted, dayAfter, dayName, number, some, without } from "./words.js";
+import { age, counted, dayAfter, dayName, inOwnWords, number, secondsSince, some, without } from "./words.js";
 
 const HELD_SHOWN = 3;
 const TROUBLES_SHOWN = 12;
+const ABSENT_SHOWN = 5;
 
-const sitesThatAre = (state, day) => day?.sites.filter((each) => each.state === state).map((each) => each.site) ?? [];
+const siteIs = (state, site) => Boolean(state === "down" ? site.down.length : site[state]);
+
+/** A day has the first of its absent sites as its `rows`. */
+const absentOn = (day) =>
+  some(
+    day.rows.map((row) => row.site),
+    ABSENT_SHOWN,
+    day.total,
+  );
 
 /** Each is a state, a sentence, its detail, and where to go. */
 function* troubles(status, held, [, previous]) {
-  for (const text of [...status.problems, ...(status.link?.problems ?? [])]) yield ["failed", text];
+  for (const text of [...status.problems, ...(status.link?.problems ?? [])]) yield ["failed", inOwnWords(text)];
   if (status.link?.down) yield ["down", "The link between sites is down", status.link.down];
   for (const { name, failure } of status.assemblies) {
-    if (failure) yield ["failed", `${name} cannot run`, failure, link("assemblies")];
+    if (failure) yield ["failed", `${name} cannot run`, inOwnWords(failure), link("assemblies")];
   }
   for (const { name, down } of status.endpoints) {
     if (down) yield ["down", `${name} has been down for ${age(down.since)}`, down.reason];
   }
-  for (const { id, file, endpoint, reason } of held) {
-    yield ["held", file ?? `A message for ${endpoint}`, without(file, reason), link("held", id)];
+  for (const { id, file, endpoint, cause } of held) {
+    yield ["held", file ?? `A message for ${endpoint}`, without(file, cause), link("held", id)];
   }
   if (status.held > held.length) yield ["held", `${number(status.held - held.length)} more`, "", link("held")];
-  const absent = sitesThatAre("absent", previous);
-  if (absent.length) {
-    const sentence = `Nothing loaded from ${counted(absent.length, "site")} on ${dayName(previous.day)}`;
-    yield ["absent", sentence, some(absent), link("files", { day: previous.day, state: "absent" })];
+  if (previous?.total) {
+    const sentence = `Nothing loaded from ${counted(previous.total, "site")} on ${dayName(previous.day)}`;
+    yield ["absent", sentence, absentOn(previous), link("files", { day: previous.day, state: "absent" })];
   }
   for (const state of ["silent", "down", "held"]) {
     const names = (status.sites ?? []).filter((each) => siteIs(state, each)).map((each) => each.name);
     const what = state === "silent" ? "not heard from" : `with something ${state}`;
     if (names.length) yield [state, `${counted(names.length, "site")} ${what}`, some(names), link("sites")];
   }
-  for (const { name, warnings, paused, waiting } of status.endpoints) {
+  for (const { name, warnings, paused, waiting, untaken } of status.endpoints) {
     for (const warning of warnings) yield ["warning", name, warning];
-    if (paused) yield ["paused", `${name} is paused`, waiting ? `${number(waiting)} waiting` : ""];
+    const counts = [waiting && `${number(waiting)} waiting`, untaken && `${number(untaken)} not taken in`];
+    const detail = counts.filter(Boolean).join(", ");
+    if (paused) yield ["paused", `${name} is paused`, detail];
+    else if (untaken) yield ["stopped", `${name} is stopped`, detail];
   }
   for (const { name, state, failure, units } of status.assemblies) {
     const idle =
@@ -48,8 +58,12 @@ function* troubles(status, held, [, previous]) {
   }
   for (const { target, waiting, oldest, reason } of status.unprovided) {
     // What leaves over a working link is here for a moment only.
-    if (status.link && Date.now() - Date.parse(oldest) < 60_000) continue;
+    if (status.link && secondsSince(oldest) < 60) continue;
     yield ["waiting", `${number(waiting)} waiting for ${target}, up to ${age(oldest)}`, reason];
+  }
+  for (const { name, waiting, oldest, is_read } of status.queues) {
+    const sentence = `${number(waiting)} waiting on the queue ${name}, up to ${age(oldest)}`;
+    if (!is_read) yield ["waiting", sentence, "Nothing that runs here reads it."];
   }
 }
 
@@ -64,20 +78,22 @@ function verdict(status, found, [current]) {
     return [isGrave ? "bad" : "warn", title];
   }
   if (!status.assemblies.length) return ["plain", "Nothing is deployed"];
-  const absent = sitesThatAre("absent", current);
-  if (absent.length)
-    return [
-      "busy",
-      `${counted(absent.length, "site")} yet to send`,
-      `Nothing is down or held. Awaited: ${some(absent)}.`,
-    ];
-  if (status.waiting) return ["busy", `${counted(status.waiting, "message")} under way`, "Nothing is down or held."];
+  if (current?.total) return ["busy", `${counted(current.total, "site")} yet to send`, "Nothing is down or held."];
+  const waiting = status.queues.reduce((sum, queue) => sum + queue.waiting, status.waiting);
+  if (waiting) return ["busy", `${counted(waiting, "message")} under way`, "Nothing is down or held."];
   return ["good", "All is well", "Nothing is down, held or waiting."];
 }
 
 function summary(status, held, days) {
   const found = [...troubles(status, held, days)];
   const [tone, title, detail] = verdict(status, found, days);
+  const [current] = days;
+  const awaited = current?.total > 0 && [
+    "awaited",
+    `${counted(current.total, "site")} yet to send today`,
+    absentOn(current),
+    link("files", { day: current.day, state: "absent" }),
+  ];
   const row = ([state, sentence, detail, href]) =>
     h(
       "li",
@@ -94,29 +110,25 @@ function summary(status, held, days) {
       detail && h("p", detail),
       h("span.muted", `Running for ${age(status.node.since)}`),
     ),
-    found.length > 0 &&
+    (found.length > 0 || awaited) &&
       h(
         "ul",
         found.slice(0, TROUBLES_SHOWN).map(row),
         found.length > TROUBLES_SHOWN && h("li.muted", `And ${number(found.length - TROUBLES_SHOWN)} more.`),
+        awaited && row(awaited),
       ),
   );
 }
 
 function dayCard(day, index) {
-  const counts = tally(rowsOf(day.sites));
-  const files = day.sites.reduce((sum, each) => sum + each.files.length, 0);
+  const counts = tally(day.counts);
+  const files = counts.reduce((sum, [state, count]) => sum + (state === "absent" ? 0 : count), 0);
   const words = (state, count) =>
     state === "absent" ? `${counted(count, "site")} ${index ? "absent" : "yet to send"}` : `${number(count)} ${state}`;
   return h(
     "section.card.day",
     h("h2", h("a", { href: link("files", { day: day.day }) }, dayName(day.day))),
-    h(
-      "p.muted",
-      files
-        ? `${counted(files, "file")} from ${counted(day.sites.filter((each) => each.files.length).length, "site")}`
-        : "No files",
-    ),
+    h("p.muted", files ? `${counted(files, "file")} from ${counted(day.senders, "site")}` : "No files"),
     h(
       "div.bar",
       counts.map(([state, count]) => h("span", { class: state, style: { flexGrow: count } })),
@@ -133,8 +145,10 @@ function dayCard(day, index) {
 /** This business day and the one before. A wrong cut-off must not hide the rest of the page. */
 async function latestDays() {
   try {
-    const current = await ask("files");
-    return { days: [current, await ask("files", { day: dayAfter(current.day, -1) })] };
+    const lookAt = (day) => look("files_page", { day, state: "absent", limit: ABSENT_SHOWN });
+    const current = await lookAt("");
+    const previous = await lookAt(dayAfter(current.day, -1));
+    return { days: previous.period === "unrecorded" ? [current] : [current, previous] };
   } catch (error) {
     if (error.status !== 400) throw error;
     return { problem: error.message };
@@ -148,7 +162,7 @@ export function overviewPage(root) {
 
   return async (status, moved) => {
     if (moved) {
-      held = status.held ? (await ask("failed_page", { limit: HELD_SHOWN })).held : [];
+      held = status.held ? (await look("failed_page", { limit: HELD_SHOWN })).held : [];
       ({ days = [], problem } = await latestDays());
     }
     if (problem) status.problems.push(problem);
@@ -156,7 +170,7 @@ export function overviewPage(root) {
     draw(
       root,
       summary(status, held, days),
-      days.some((day) => day.sites.length) && h("div.days", days.map(dayCard)),
+      days.some((day) => tally(day.counts).length) && h("div.days", days.map(dayCard)),
       hasPicture &&
         h(
           "section.card.services",
@@ -166,13 +180,7 @@ export function overviewPage(root) {
           diagram(status, root.clientWidth - 42),
         ),
       !status.assemblies.length &&
-        empty(
-          "Deploy an assembly to begin",
-          h("a", { href: link("assemblies") }, "Upload an archive"),
-          ", or run ",
-          h("code", "sidings deploy"),
-          ".",
-        ),
+        empty("Deploy an assembly to begin", h("a", { href: link("assemblies") }, "Upload an archive")),
     );
   };
 }

@@ -1,15 +1,14 @@
 // The parts that pages are made of.
 
 import { draw, h } from "./dom.js";
-import { number } from "./words.js";
-
-export const PAGE_SIZE = 50;
+import { NoAnswer } from "./node.js";
+import { inOwnWords, serviceOf } from "./words.js";
 
 const TONES = {
   good: ["loaded", "sent", "done", "replied", "started", "running"],
-  bad: ["held", "down", "failed", "fault", "silent"],
-  warn: ["absent", "retrying", "paused", "stopped", "duplicate"],
-  busy: ["waiting", "retried"],
+  bad: ["held", "down", "failed", "fault", "silent", "stuck"],
+  warn: ["absent", "retrying", "paused", "stopped", "duplicate", "unheard", "unknown"],
+  busy: ["waiting", "awaited", "retried", "replaced", "let through"],
 };
 
 export const toneOf = (state) =>
@@ -22,6 +21,17 @@ export function link(page, part = "") {
   if (typeof part === "string") return `#/${page}${part && "/"}${encodeURIComponent(part.toWellFormed())}`;
   return `#/${page}?${new URLSearchParams(part)}`;
 }
+
+/** A long name. It wraps between its parts, and between the words of a part only if that is longer than a line. */
+export const breakable = (name) =>
+  name.split(/(?<=[:/])/).map((part) =>
+    h(
+      "span.whole",
+      part.split(/(?<=\p{Ll})(?=\p{Lu})/u).map((word) => [h("wbr"), word]),
+    ),
+  );
+
+export const serviceName = (endpoint) => breakable(serviceOf(endpoint));
 
 export const heading = (title, ...beside) => h("div.heading", h("h1", title), h("div.actions", beside));
 
@@ -55,95 +65,72 @@ export function table(rows, key, columns) {
   );
 }
 
-export const searchBox = (label, value, onsearch) =>
-  h("input", {
-    type: "search",
-    placeholder: label,
-    "aria-label": label,
-    value,
-    oninput: (event) => onsearch(event.target.value),
-  });
-
-/** Which page of a long list is shown. */
-export class Pager {
-  offset = 0;
-
-  constructor(onturn) {
-    this.onturn = onturn;
-  }
-
-  /** Stays within a list that has shrunk. */
-  fit(total) {
-    this.offset = Math.min(this.offset, Math.max(Math.ceil(total / PAGE_SIZE) - 1, 0) * PAGE_SIZE);
-  }
-
-  slice(rows) {
-    this.fit(rows.length);
-    return rows.slice(this.offset, this.offset + PAGE_SIZE);
-  }
-
-  controls(total) {
-    const turn = (text, by, disabled) =>
-      h(
-        "button",
-        {
-          disabled,
-          onclick: () => {
-            this.offset += by;
-            this.onturn();
-          },
-        },
-        text,
-      );
-    const end = Math.min(this.offset + PAGE_SIZE, total);
-    return (
-      total > PAGE_SIZE &&
-      h(
-        "div.pager",
-        { "data-key": "pager" },
-        h("span", `${number(this.offset + 1)} to ${number(end)} of ${number(total)}`),
-        turn("Previous", -PAGE_SIZE, this.offset === 0),
-        turn("Next", PAGE_SIZE, end === total),
-      )
-    );
-  }
-}
+/** Has the page brought up to date now. */
+export const refresh = () => dispatchEvent(new Event("refresh"));
 
 let noticeTimer;
 
-/** Says how an action ended. A failure stays until it is dismissed. */
-export function notify(text, failed = false) {
-  const place = document.getElementById("notice");
-  const clear = () => draw(place);
+export function clearNotice() {
   clearTimeout(noticeTimer);
-  draw(place, h("div", { class: failed && "failed" }, h("span", text), h("button", { onclick: clear }, "Dismiss")));
-  if (!failed) noticeTimer = setTimeout(clear, 8000);
+  draw(document.getElementById("notice"));
 }
+
+/** Says how an action ended. A failure stays until it is dismissed, or the operator goes on to something else. */
+export function notify(text, failed = false) {
+  clearTimeout(noticeTimer);
+  draw(
+    document.getElementById("notice"),
+    h("div", { class: failed && "failed" }, h("span", text), h("button", { onclick: clearNotice }, "Dismiss")),
+  );
+  if (!failed) noticeTimer = setTimeout(clearNotice, 8000);
+}
+
+/** What to tell the operator of an action that ended in this error. */
+export const failureOf = (error) =>
+  error instanceof NoAnswer
+    ? "No answer came from the node, so this may or may not have been done."
+    : inOwnWords(error.message);
+
+// By the second click of a double click, another button may be in the first one's place.
+const isSecondClick = (event) => event.detail > 1;
 
 /** A handler that runs once at a time, shows its failure, and then has the page brought up to date. */
 export const acting = (work) => async (event) => {
   const control = event.currentTarget;
   event.preventDefault();
-  if (control.busy) return;
+  if (control.busy || control.ariaDisabled === "true" || isSecondClick(event)) return;
   control.busy = true;
   control.setAttribute("aria-busy", "true");
+  clearNotice();
   try {
     await work(event);
   } catch (error) {
-    notify(error.message, true);
+    notify(failureOf(error), true);
   } finally {
     control.busy = false;
     control.removeAttribute("aria-busy");
-    dispatchEvent(new Event("refresh"));
+    refresh();
   }
 };
 
-export const action = (text, work, kind = "") =>
-  h("button", { type: "button", class: kind, "data-key": text, onclick: acting(work) }, text);
+/** One that is not `possible` keeps its place, and the focus. */
+export const action = (text, work, kind = "", possible = true) =>
+  h(
+    "button",
+    { type: "button", class: kind, "data-key": text, "aria-disabled": !possible && "true", onclick: acting(work) },
+    text,
+  );
+
+export const hasEdits = () => document.querySelector("[data-edited]") !== null;
+
+export const mayDropEdits = async () =>
+  !hasEdits() ||
+  choose("Drop your changes?", "They have not been sent to the node.", ["Drop them"], { kind: "danger" });
 
 /** Resolves to the answer that was chosen, or to "". The focus starts on the button that does nothing. */
 export function choose(title, body, answers, { kind = "primary", leave = "Cancel" } = {}) {
-  const button = (text, attributes) => h("button", { onclick: () => dialog.close(text), ...attributes }, text);
+  const button = (text, attributes) =>
+    h("button", { onclick: (event) => void (isSecondClick(event) || dialog.close(text)), ...attributes }, text);
   const dialog = h(
     "dialog",
     { "aria-labelledby": "question" },

@@ -1,14 +1,14 @@
 // What happened to a file or a message, step by step.
 
 import { draw, h } from "./dom.js";
-import { ask } from "./node.js";
-import { badge, empty, heading, link, toneOf } from "./parts.js";
-import { clock, duration, moment, number } from "./words.js";
+import { Listing } from "./listing.js";
+import { badge, breakable, empty, heading, link, toneOf } from "./parts.js";
+import { clock, duration, inOwnWords, moment, number } from "./words.js";
 
 const OPEN_ENDS_SHOWN = 20;
 
-export function timeline({ flow, subject, origin, steps, open }) {
-  const step = ({ time, endpoint, outcome, summary, seconds }, index) => {
+export function timeline({ flow, subject, origin, steps, has_more_steps, open }) {
+  const step = ({ time, endpoint, outcome, summary, changes, seconds }, index) => {
     const before = steps[index - 1]?.time;
     const isSameDay = before && new Date(before).toDateString() === new Date(time).toDateString();
     return h(
@@ -23,9 +23,10 @@ export function timeline({ flow, subject, origin, steps, open }) {
         "div.what",
         badge(outcome),
         " ",
-        h("strong", endpoint),
+        h("strong", breakable(endpoint)),
         seconds > 0 && h("span.muted", ` took ${duration(seconds)}`),
-        summary && h("p", summary),
+        summary && h("p", inOwnWords(summary)),
+        changes && h("pre", changes),
       ),
     );
   };
@@ -49,47 +50,27 @@ export function timeline({ flow, subject, origin, steps, open }) {
     h("h2", subject ? `${subject} from ${origin}` : "Flow"),
     h("p.muted", h("code", flow)),
     h("ol.timeline", steps.map(step), open.slice(0, OPEN_ENDS_SHOWN).map(end)),
+    has_more_steps && h("p.muted", `These are its first ${number(steps.length)} steps.`),
     open.length > OPEN_ENDS_SHOWN &&
       h("p.muted", `And ${number(open.length - OPEN_ENDS_SHOWN)} more that wait or are held.`),
   );
 }
 
-export function tracePage(root, { name }) {
-  function onsubmit(event) {
-    event.preventDefault();
-    location.hash = link("trace", event.target.elements.sought.value.trim());
+export function tracePage(root, { name, query }) {
+  if (name) query.set("search", name);
+  const list = new Listing({ page: "trace", operation: "trace_page", query, size: 20, show });
+
+  function results({ rows }) {
+    const { search } = list.wanted;
+    if (rows.length) return rows.map(timeline);
+    return search.trim()
+      ? empty("Nothing found", `The journal has nothing on "${search}".`)
+      : empty("Follow a file or a message", "Give words of a file's name or site, or the start of an id.");
   }
 
-  return async (_, moved) => {
-    if (!moved) return;
-    const flows = name ? await ask("trace", { name }) : [];
-    const label = "A file's name, or an id";
-    draw(
-      root,
-      heading(
-        "Trace",
-        h(
-          "form.actions",
-          { onsubmit },
-          h("input", {
-            type: "search",
-            name: "sought",
-            value: name,
-            required: true,
-            placeholder: label,
-            "aria-label": label,
-          }),
-          h("button.primary", "Trace"),
-        ),
-      ),
-      flows.toReversed().map(timeline),
-      !flows.length &&
-        (name
-          ? empty("Nothing found", `The journal has nothing on "${name}".`)
-          : empty(
-              "Follow a file or a message",
-              "Give a file's whole name, or the start of an id, to see each step that it took.",
-            )),
-    );
-  };
+  function show() {
+    draw(root, heading("Trace", list.searchBox("Find a file, site or id")), list.results(results));
+  }
+
+  return (_, moved) => list.update(moved);
 }

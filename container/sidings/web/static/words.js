@@ -14,7 +14,14 @@ export function duration(seconds) {
   return `${Math.floor(seconds / size)} ${unit}`;
 }
 
-export const age = (iso) => duration(Math.max((Date.now() - Date.parse(iso)) / 1000, 1));
+// The browser's clock may be wrong, so ages go by the node's.
+let nodeIsAheadBy = 0;
+
+export const setNodeTime = (iso) => (nodeIsAheadBy = Date.parse(iso) - Date.now());
+
+export const secondsSince = (iso) => (Date.now() + nodeIsAheadBy - Date.parse(iso)) / 1000;
+
+export const age = (iso) => duration(Math.max(secondsSince(iso), 1));
 
 export function size(bytes) {
   const [unit, scale] =
@@ -36,13 +43,27 @@ export const dayName = (day) =>
 
 export const dayAfter = (day, days) => new Date(Date.parse(day) + days * 86400e3).toISOString().slice(0, 10);
 
-export function some(names, most = 5) {
-  const rest = names.length - most;
-  return names.slice(0, most).join(", ") + (rest > 0 ? ` and ${number(rest)} more` : "");
+/** The first few names, of a `total` that may be more than are given. */
+export function some(names, most = 5, total = names.length) {
+  const rest = total - Math.min(names.length, most);
+  return names.slice(0, most).join(", ") + (rest > 0 ? `${names.length ? " and " : ""}${number(rest)} more` : "");
 }
+
+// The journal and the descriptors' problems are text, some of it worded for the command line.
+const REWORDED = [
+  [/Give it one with --set (\S+)=… or in the environment\./g, "Give it one among the values, as $1=…"],
+  [/^--set (?=\S+: )/gm, "The value "],
+  [/ `sidings \w+` lists (them|those that are)\./g, ""],
+  [/retry it by its id with --only-new/g, "open it and choose them"],
+  [/retry it by its id/g, "let it through"],
+  [/(?<=on )(\d{4}-\d\d-\d\d) at (\d\d:\d\d) UTC/g, (_, day, time) => moment(`${day}T${time}Z`).slice(0, -3)],
+  [/only a retry that names its id lets it through/g, "it needs confirming, so open it"],
+];
+
+export const inOwnWords = (text) => REWORDED.reduce((said, [theirs, own]) => said.replace(theirs, own), text);
 
 /** A reason, to stand beside the name of its file. */
 export const without = (file, reason) =>
-  file && reason.startsWith(`${file}, line `) ? `L${reason.slice(file.length + 3)}` : reason;
+  inOwnWords(file && reason.startsWith(`${file}, line `) ? `L${reason.slice(file.length + 3)}` : reason);
 
 export const serviceOf = (endpoint) => endpoint.replace(/:[^:]*$/, "");
