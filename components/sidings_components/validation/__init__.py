@@ -1,4 +1,4 @@
-"""Checks XML against a schema."""
+"""Checks JSON or XML against a schema."""
 
 from typing import Any
 

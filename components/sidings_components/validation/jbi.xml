@@ -3,7 +3,7 @@
   <component type="service-engine">
     <identification>
       <name>validation</name>
-      <description>Checks XML against a schema.</description>
+      <description>Checks JSON or XML against a schema.</description>
     </identification>
     <component-class-name>sidings_components.validation</component-class-name>
     <s:alias>petals-se-validation</s:alias>
