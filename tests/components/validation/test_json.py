@@ -103,5 +103,6 @@ def test_a_wrong_schema_is_refused_and_an_unchecked_format_reported(node):
         with pytest.raises(DescriptorError, match=problem):
             deploy(node, **arguments)
     older = {"$schema": "http://json-schema.org/draft-07/schema#", "items": [{"format": "iban", "type": "string"}]}
-    assert deploy(node, older) == ['the format "iban" is not checked. Add a pattern if it matters.']
+    [notice] = deploy(node, older)
+    assert 'order.json: notice: the format "iban" is not checked' in notice
     assert errors(node, "[1, 2]") == [("/0", "1 is not of type 'string'")]
