@@ -150,3 +150,12 @@ def test_the_parts_of_a_call_that_was_given_up_are_not_kept(start, proxy, monkey
     central.clock.jump(600)
     central.node.do_chores()
     assert not list(Parts(central.node.bus).arriving())
+
+
+def test_a_site_whose_assembly_is_stopped_is_not_shown_as_well(start):
+    central, shop = start("central", live=False), start("lyon")
+    offer(central)
+    shop.deploy_services(provides("Till"))
+    shop.ask("move", name="unit", action="stop")
+    wait_until(lambda: [each["down"] for each in sites(central).values()] == [["unit is not started"]])
+    assert [each["state"] for each in central.ask("sites_page")["rows"]] == ["down"]

@@ -1,12 +1,13 @@
 """The consuming side: each file is claimed, copied, accepted and only then archived."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from sidings.api import Consumer, Context, Offer, Outage, Poll, Rejected, derived_id
+from sidings.api import Consumer, Context, Offer, Outage, Poll, Rejected, Step, derived_id
 from sidings_components.filetransfer.archive import Archive
 from sidings_components.filetransfer.claims import Claim, owner_name
 from sidings_components.filetransfer.disk import cause
@@ -28,6 +29,8 @@ _ABANDONED_AFTER = 600
 
 
 class FolderSource(Consumer[SourceSettings]):
+    admin_operations = ("backlog",)
+
     def __init__(self, settings: SourceSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._packer = Packer(settings, context)
@@ -43,6 +46,14 @@ class FolderSource(Consumer[SourceSettings]):
 
     def stop(self) -> None:
         self._doorbell.stop()
+
+    def administer(self, operation: str, arguments: Mapping[str, Any], step: Step) -> int | None:
+        """How many files are in the folder, for `status` to show while the source is paused or stopped."""
+        with suppress(Outage):
+            return len(
+                self._scanner.scan(self.settings.folder, leave_out=(self._archive.root, self.context.home)).files
+            )
+        return None
 
     def poll(self) -> Poll:
         period = self.settings.polling_period.total_seconds()

@@ -61,6 +61,9 @@ class Sequencer(GroupingEngine[SequenceSettings, Sequence]):
     def waiting(self, group: Sequence) -> Waiting:
         return Waiting(f"a message to give the number {group.next}", group.due)
 
+    def if_closed(self, group: Sequence) -> str:
+        return "Its next message begins a new sequence."
+
     def close_now(self, group: Sequence, step: Step) -> str:
         self.register(step).remove(group)
         if group.due:

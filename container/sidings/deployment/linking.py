@@ -25,6 +25,7 @@ from sidings.bus.link.sites import Sites
 from sidings.bus.link.tickets import Tickets
 from sidings.bus.link.wire import Report
 from sidings.bus.sources import Source
+from sidings.deployment.life_cycle import State
 from sidings.deployment.node import Node
 from sidings.deployment.refusals import WrongUsage
 from sidings.exchange.address import QUEUES
@@ -168,9 +169,11 @@ class _Link:
                 raise Outage("The node is stopping.")
             parts += node.sources
             down = [f"{name}: {each.failure}" for name, each in node.assemblies.loaded.items() if each.failure]
+            down += self._halted()
             waiting = sum(count for channel, count in read(_BACKLOG) if Address.of_channel(channel).service != QUEUES)
             [(held,)] = read(_HELD)
         down += [f"{each.binding.name}: {state.reason}" for each in parts if (state := each.down)]
+        down += [f"{each.endpoint}: {each.what} is stuck" for each in node.bus.stuck()]
         down += filter(None, [store.reason if (store := node.bus.pump.down) else None, node.bus.intake_closed])
         return Report(
             self._version,
@@ -182,6 +185,14 @@ class _Link:
             self._run,
             serving=not node.mode.on_demand,
         )
+
+    def _halted(self) -> list[str]:
+        """What an operator has stopped or paused. Such a site sends nothing, and must not look well."""
+        node = self._node
+        running = {name: each for name, each in node.assemblies.loaded.items() if not each.failure}
+        stopped = [name for name, each in running.items() if any(unit.state != State.STARTED for unit in each.units)]
+        paused = [each.binding.name for each in node.endpoints if node.bus.is_paused(each.binding.address.key)]
+        return [f"{name} is not started" for name in stopped] + [f"{name} is paused" for name in paused]
 
     def _sites_status(self) -> list[dict[str, Any]]:
         now = self._node.clock.time()

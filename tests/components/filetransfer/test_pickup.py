@@ -372,3 +372,16 @@ def test_the_home_itself_is_never_emptied(inbox):
     inbox.wait()
     assert inbox.sent == []
     assert "is the node's home" in inbox.status["down"]["reason"]
+
+
+@pytest.mark.parametrize("halt", ["pause", "stop"])
+def test_the_files_in_a_halted_folder_are_counted(inbox, halt):
+    inbox.watch()
+    if halt == "pause":
+        inbox.node.ask("pause", endpoint=inbox.status["name"])
+    else:
+        inbox.node.ask("move", name="unit", action="stop")
+    inbox.drop("a.csv")
+    inbox.drop("b.csv")
+    inbox.wait()
+    assert (inbox.status["untaken"], inbox.received) == (2, [])
