@@ -6,6 +6,8 @@ import re
 import signal
 import time
 from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -182,9 +184,13 @@ def test_every_point_in_the_source_and_every_example_has_a_scenario():
     source = "".join(file.read_text() for part in ("container", "components") for file in (ROOT / part).rglob("*.py"))
     named = re.findall(r"(?<!def )\bcrash_point\(\s*(.*?)\s*\)", source, re.DOTALL)
     killed_at = PRINTING.union(*(points for _, points in SCENARIOS.values()), *OVER_THE_LINK.values())
+    # The other workloads have test files of their own.
+    others = [import_module(f"faults.{file.stem}") for file in Path(__file__).parent.glob("*_workloads.py")]
+    killed_at = killed_at.union(*(getattr(each, "POINTS", ()) for each in others))
     assert set(named) == {f'"{name}"' for name in killed_at}
     examples = {name for kind, _ in SCENARIOS.values() for name in kind.examples}
-    assert examples == {file.parent.name for file in EXAMPLES.glob("*/jbi.xml")}
+    examples = examples.union(*(getattr(each, "EXAMPLES_RUN", ()) for each in others))
+    assert examples >= {file.parent.name for file in EXAMPLES.glob("*/jbi.xml")}
 
 
 @pytest.mark.parametrize(

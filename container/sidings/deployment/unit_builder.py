@@ -32,6 +32,7 @@ from sidings.deployment.context import EndpointContext
 from sidings.deployment.life_cycle import State
 from sidings.descriptors.jbi import Port, Services
 from sidings.descriptors.ports import PORT_NAMESPACES, ConsumesSettings, PortSettings, ProvidesSettings
+from sidings.descriptors.settings import fields_of
 from sidings.descriptors.settings_reader import SettingsReader
 from sidings.exchange.address import COMPANIONS
 from sidings.plugins import Catalog, KnownComponent
@@ -111,12 +112,20 @@ class UnitBuilder:
             address = Address(SOURCES, name)
             self._add(component, component.class_for("consumer"), port, address, name, own, [target, *outputs])
 
+    def _may_be_source(self, descriptor: Services, port: Port) -> bool:
+        """Beside a `provides`, a `consumes` that has none of the settings which a source needs is an output."""
+        consumer = self.unit.component.class_for("consumer")
+        if consumer is None:
+            return False
+        needs_settings = any(each.required for each in fields_of(consumer.settings_class))
+        return not (descriptor.provides and needs_settings and not own_elements(port))
+
     def _sort_consumes(self, descriptor: Services) -> tuple[list[tuple[Port, ConsumesSettings, Output]], list[Output]]:
         sources: list[tuple[Port, ConsumesSettings, Output]] = []
         outputs: list[Output] = []
         for port in descriptor.consumes:
             own = self._port_settings(ConsumesSettings, port)
-            is_source = not own.output and self.unit.component.class_for("consumer") is not None
+            is_source = not own.output and self._may_be_source(descriptor, port)
             name = "out" if is_source else own.output or (str(len(outputs) + 1) if outputs else "out")
             operation = local_name(own.operation).rpartition(":")[2]
             output = Output(name, port.address, operation, own.mep, own.seconds, own.properties("in"))

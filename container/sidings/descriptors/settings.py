@@ -67,6 +67,7 @@ class Settings(_Frozen):
     `pathlib.Path` (made absolute), `Element` (kept as written), another `Settings` class, or any class that is built
     from one string and raises `ValueError`. `tuple[T, ...]` repeats, and `T | None` is optional. An empty value counts
     as not given. Check fields against each other in `__post_init__`, with `raise self.error(...)`.
+    `Path | str` is a path, or the text of a URL; `sidings test` puts a local folder in the place of either.
     """
 
     java_tuning: ClassVar[tuple[str, ...]] = ()
@@ -93,6 +94,7 @@ class SettingField:
     is_text: bool
     takes_spaces: bool
     is_existing_folder: bool
+    takes_url: bool
 
     @property
     def required(self) -> bool:
@@ -110,6 +112,7 @@ def fields_of(settings: type[Settings]) -> tuple[SettingField, ...]:
 
 def _describe(declared: dataclasses.Field[Any], hint: Any) -> SettingField:
     repeats = typing.get_origin(hint) is tuple
+    takes_url = typing.get_args(hint)[:2] == (Path, str)
     if repeats or typing.get_origin(hint) in (types.UnionType, typing.Union):
         hint = typing.get_args(hint)[0]
     about = declared.metadata
@@ -124,4 +127,5 @@ def _describe(declared: dataclasses.Field[Any], hint: Any) -> SettingField:
         is_text=about.get("text", False),
         takes_spaces=about.get("spaces", False),
         is_existing_folder=about.get("existing_folder", False),
+        takes_url=takes_url,
     )

@@ -136,7 +136,7 @@ class SettingsReader:
         except ValueError as error:
             return self.report(place.element, str(error))
         try:
-            if declared.type is Path and _URL.match(text):
+            if declared.type is Path and _URL.match(text) and not declared.takes_url:
                 raise ValueError("Write a path on this machine, not a URL. Mount a remote folder first.")
             text = text and self.surroundings.setting(declared, text)
             return self._convert(declared, text, place.element) if text else None
@@ -153,7 +153,7 @@ class SettingsReader:
         if kind is timedelta:
             return values.duration(text, declared.unit)
         if kind is Path:
-            return self._path(declared, text, element)
+            return text if declared.takes_url and _URL.match(text) else self._path(declared, text, element)
         if kind is MessagePath:
             return MessagePath(text, {prefix: uri for prefix, uri in element.nsmap.items() if prefix})
         if kind is UnitFile:
