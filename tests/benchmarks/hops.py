@@ -16,8 +16,8 @@ import servers
 from brokers import RABBITMQ
 from sidings.api import Address, Message, Offer, Output
 from sidings.bus import intake
-from sidings.deployment.configuration import Configuration
-from sidings.deployment.node import Node
+from sidings.node.configuration import Configuration
+from sidings.node.node import Node
 from sidings.testing import Harness
 
 BODY = b"<m>" + b"x" * 1017 + b"</m>"

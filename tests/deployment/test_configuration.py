@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from sidings.deployment.configuration import Configuration
 from sidings.deployment.refusals import WrongUsage
+from sidings.node.configuration import Configuration
 
 
 def test_an_option_goes_before_the_environment_and_that_before_the_file(tmp_path, monkeypatch):

@@ -8,8 +8,8 @@ import pytest
 
 from processes import EXAMPLES
 from servers import free_port, wait_until
-from sidings.deployment.configuration import Configuration
 from sidings.deployment.refusals import WrongUsage
+from sidings.node.configuration import Configuration
 from sidings.testing import Harness
 
 FILE = "shop,order_id,sold_on,sku,product,quantity,unit_price,note\nlyon,1,2026-12-14,1,Toaster,1,4.99,\n"

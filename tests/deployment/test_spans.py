@@ -6,7 +6,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from scripted import provides, source
 from sidings.api import Message, Offer
-from sidings.deployment import spans
+from sidings.node import spans
 from sidings.testing import Harness
 
 

@@ -8,7 +8,7 @@ from dataclasses import fields, replace
 import pytest
 
 from servers import ROOT
-from sidings.deployment.configuration import Configuration
+from sidings.node.configuration import Configuration
 
 SAMPLE = (ROOT / "distribution/sidings.toml").read_text()
 SWITCHED_ON = re.sub(r"^#(?=\w)", "", SAMPLE, flags=re.M)

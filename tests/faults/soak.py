@@ -74,7 +74,7 @@ class Soak:
         """Equal stretches with no kill. The first lets caches and pools fill."""
         for node in self.stores:
             node.environment |= {f"SIDINGS_KEEP_{each}": f"{KEEP_SECONDS}s" for each in ("JOURNAL", "KEYS")}
-        self._restart(constants={"sidings.deployment.upkeep._PRUNE_EVERY": KEEP_SECONDS})
+        self._restart(constants={"sidings.node.upkeep._PRUNE_EVERY": KEEP_SECONDS})
         samples = {node: [] for node in self.stores}
         for _ in range(stretches):
             for _ in range(rounds):

@@ -14,9 +14,9 @@ from lxml import etree
 from components.job.conftest import _tables
 from processes import EXAMPLES
 from sidings.api import DescriptorError, Rejected
-from sidings.deployment.configuration import Configuration
 from sidings.deployment.refusals import WrongUsage
 from sidings.descriptors.archives import pack
+from sidings.node.configuration import Configuration
 from sidings_components.timer.cron import Cron, Zone
 
 SEED = os.environ.get("FUZZ_SEED", "1")

@@ -11,9 +11,9 @@ from scripted import provides
 from servers import wait_until
 from sidings.bus.link import names, wire
 from sidings.bus.link.broker import Broker
-from sidings.deployment.configuration import Configuration
-from sidings.deployment.node import Node
 from sidings.deployment.refusals import WrongUsage
+from sidings.node.configuration import Configuration
+from sidings.node.node import Node
 
 
 def test_what_cannot_be_read_is_held_and_the_rest_flows_on(start, broker):

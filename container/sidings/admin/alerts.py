@@ -18,9 +18,9 @@ from sidings.bus import intake
 from sidings.bus.journal import journal_entry
 from sidings.bus.lane import Lane
 from sidings.bus.sources import Source
-from sidings.deployment.node import Node
 from sidings.deployment.refusals import WrongUsage
 from sidings.exchange.exchange import ALERT_FLOW
+from sidings.node.node import Node
 from sidings.store import tables
 from sidings.store.changes import Change, Outgoing
 

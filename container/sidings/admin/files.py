@@ -12,8 +12,8 @@ from sidings.admin.operations import Admin, operation
 from sidings.admin.outcomes import OPERATOR, ending, steps_of, wait_reason
 from sidings.admin.times import iso
 from sidings.bus.link.sites import Site, Sites
-from sidings.deployment.node import Node
 from sidings.deployment.refusals import WrongUsage
+from sidings.node.node import Node
 from sidings.store import tables
 from sidings.store.search import short_cause
 

@@ -16,8 +16,8 @@ from sidings.api import Address, Exchange, JournalEntry, Selector
 from sidings.bus.binding import UNWIRED
 from sidings.bus.journal import REASON_LIMIT, fit_to_show, journal_entry
 from sidings.bus.registry import resolve
-from sidings.deployment.node import Node
 from sidings.deployment.refusals import Refused, WrongUsage
+from sidings.node.node import Node
 from sidings.store import tables
 from sidings.store.changes import Change
 from sidings.store.codec import encode

@@ -13,8 +13,8 @@ from sidings.bus.binding import Binding
 from sidings.bus.calls import PendingCall
 from sidings.bus.journal import journal_entry
 from sidings.deployment.life_cycle import State
-from sidings.deployment.node import Node
 from sidings.deployment.refusals import Refused, WrongUsage
+from sidings.node.node import Node
 from sidings.store import tables
 from sidings.store.changes import Change
 

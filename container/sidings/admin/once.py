@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sidings.api import JournalEntry
 from sidings.bus.sources import Source
-from sidings.deployment.node import Node
+from sidings.node.node import Node
 
 
 def work_once(node: Node, stopping: threading.Event) -> Counter[str]:

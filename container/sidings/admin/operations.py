@@ -18,8 +18,8 @@ from typing import Any, BinaryIO, TypeVar
 import msgspec
 
 from sidings.api import Attachment, Message, suggestion
-from sidings.deployment.node import Node
 from sidings.deployment.refusals import WrongUsage
+from sidings.node.node import Node
 
 F = TypeVar("F", bound=Callable[..., Any])
 _LOAN_SECONDS = 600

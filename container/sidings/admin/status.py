@@ -19,9 +19,9 @@ from sidings.bus.bus import Stuck
 from sidings.bus.lane import Down
 from sidings.bus.registry import resolve
 from sidings.deployment.life_cycle import State
-from sidings.deployment.node import Node
 from sidings.deployment.unit_builder import PlannedEndpoint, PlannedUnit
 from sidings.exchange.address import QUEUES
+from sidings.node.node import Node
 from sidings.store import tables
 
 _BACKLOG_SECONDS = 2

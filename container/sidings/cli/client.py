@@ -17,9 +17,9 @@ import msgspec
 
 from sidings.api import BYTES
 from sidings.cli import output
-from sidings.deployment.configuration import Configuration
-from sidings.deployment.home import Home
 from sidings.deployment.refusals import Refused, WrongUsage
+from sidings.node.configuration import Configuration
+from sidings.node.home import Home
 
 if TYPE_CHECKING:
     from http.client import HTTPResponse
@@ -112,7 +112,7 @@ class Client:
             time.sleep(0.05)
 
     def _try_to_borrow(self, configuration: Configuration) -> Admin | None:
-        from sidings.deployment.node import HomeInUse
+        from sidings.node.node import HomeInUse
 
         try:
             return self._borrow(configuration)
@@ -121,7 +121,7 @@ class Client:
 
     def _borrow(self, configuration: Configuration) -> Admin:
         from sidings.admin.operations import Admin
-        from sidings.deployment.node import BORROWED, Node
+        from sidings.node.node import BORROWED, Node
 
         # The command reports what went wrong itself.
         log = logging.getLogger("sidings")

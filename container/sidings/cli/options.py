@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from sidings.deployment.refusals import WrongUsage
-from sidings.deployment.value_files import read_value
+from sidings.node.value_files import read_value
 
 _NODE_OPTIONS = {
     "home": ("DIR", "The node's folder. [SIDINGS_HOME; default .sidings]"),

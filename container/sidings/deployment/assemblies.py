@@ -5,28 +5,26 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from sidings.api import DescriptorError, Outage, Problem, redact, suggestion
 from sidings.bus.registry import Registry
 from sidings.deployment.candidates import Candidate, build_candidate, conflicts, lasting_pauses, loose_ends
+from sidings.deployment.installed import Installed
+from sidings.deployment.kept_values import KeptValues
 from sidings.deployment.life_cycle import Action, State, after, lowest
-from sidings.deployment.plans import Plan
-from sidings.deployment.records import Record, SiteValues, Version
+from sidings.deployment.plans import Plan, Planner
+from sidings.deployment.records import Record, Records, SiteValues, Version
 from sidings.deployment.refusals import Refused, StillBusy, WrongUsage
-from sidings.deployment.unit_builder import PlannedUnit
+from sidings.deployment.unit_builder import PlannedEndpoint, PlannedUnit
 from sidings.deployment.units import Units
 from sidings.descriptors.archives import Archive
 from sidings.descriptors.problems import refuse_errors
 from sidings.plugins import Catalog
-
-if TYPE_CHECKING:
-    from sidings.deployment.node import Node
 
 _RETRY_SECONDS = 10
 log = logging.getLogger(__name__)
@@ -54,10 +52,17 @@ def _may_pass(error: BaseException | None) -> bool:
 class Assemblies:
     """Its methods need the node's `administering` lock."""
 
-    def __init__(self, node: Node) -> None:
-        self._node, self._records = node, node.records
-        self._units = Units(node)
+    def __init__(
+        self, planner: Planner, units: Units, records: Records, kept_values: KeptValues, installed: Installed
+    ) -> None:
+        self._planner, self._units, self._records = planner, units, records
+        self._kept_values, self._installed = kept_values, installed
+        self._bus, self._http = planner.host.bus, planner.host.http
         self.loaded: dict[str, Loaded] = {}
+
+    @property
+    def endpoints(self) -> list[PlannedEndpoint]:
+        return [each for loaded in self.loaded.values() if loaded.plan for each in loaded.plan.endpoints]
 
     def check(self, archives: Sequence[Archive], values: Mapping[str, str], directory: Path) -> list[Problem]:
         with ExitStack() as cleanup:
@@ -87,33 +92,33 @@ class Assemblies:
                     same = replace(each.version, stamp=old.version.stamp, deployed_at=old.version.deployed_at)
                     record = Record(same, old.previous)
                 else:
-                    record = Record(replace(each.version, deployed_at=self._node.clock.time()), old.version)
-                    self._node.kept_values.offer(name, each.version, each.site)
+                    record = Record(replace(each.version, deployed_at=self._bus.clock.time()), old.version)
+                    self._kept_values.offer(name, each.version, each.site)
                     cleanup.callback(self._settle_values, name)
                 if name in only_values:
                     record = replace(record, wanted=old.wanted, units=old.units)
                 successors.append((each.plan, record))
             self._replace(successors, archives)
         plans = [each.plan for each in candidates]
-        return [plan.name for plan in plans], problems + lasting_pauses(self._node, plans)
+        return [plan.name for plan in plans], problems + lasting_pauses(self._records.paused(), plans)
 
     def roll_back(self, name: str) -> None:
         old = self.record(name)
         if old.previous is None:
             raise Refused(f"{name} has no earlier version to go back to. Deploy the one that you want.")
         with ExitStack() as cleanup:
-            plan = self.plan(name, old.previous, self._node.components.catalog)
+            plan = self.plan(name, old.previous, self._installed.catalog)
             cleanup.callback(self._close_unless_loaded, plan)
-            refuse_errors(plan.problems + conflicts(self._node, [plan]))
+            refuse_errors(plan.problems + conflicts(self._records.all("assembly"), [plan], self._installed.state))
             self._replace([(plan, Record(old.previous, None, old.wanted))], ())
 
     def undeploy(self, name: str) -> None:
         self.record(name)
-        keys = [each.binding.address.key for each in self._node.endpoints if each.binding.assembly == name]
+        keys = [each.binding.address.key for each in self.endpoints if each.binding.assembly == name]
         self._unload(name)
         self._records.put("assembly", name, None)
         self._records.end_pauses(name, keys)
-        self._node.kept_values.settle(name, None)
+        self._kept_values.settle(name, None)
         self.reconcile()
 
     def move(self, name: str, unit: str | None, action: Action) -> None:
@@ -143,9 +148,17 @@ class Assemblies:
         return records[name]
 
     def plan(self, name: str, version: Version, catalog: Catalog) -> Plan:
-        plan = Plan(self._node, self._records.archive(version))
-        plan.build(catalog, self._node.kept_values.get(name, version) or SiteValues({}, Path.cwd()))
+        plan = self._planner.open(self._records.archive(version))
+        plan.build(catalog, self._kept_values.get(name, version) or SiteValues({}, Path.cwd()))
         return plan
+
+    def name_of(self, archive: Archive) -> str:
+        """Empty for one that cannot be read, which a deployment reports along with all other problems."""
+        try:
+            with closing(self._planner.open(archive)) as plan:
+                return plan.name
+        except DescriptorError:
+            return ""
 
     def reconcile(self) -> bool:
         """An assembly that cannot run is marked with its failure, and the others run. False if any was too busy."""
@@ -172,16 +185,16 @@ class Assemblies:
                 busy.add(name)
             except (DescriptorError, Refused) as error:
                 self._fail(name, record, error)
-        self._node.prune_routes()
+        self._http.prune()
         return not busy
 
     def retry_failed(self) -> None:
-        now = self._node.clock.monotonic()
+        now = self._bus.clock.monotonic()
         for name in [name for name, loaded in self.loaded.items() if loaded.retry_at <= now]:
             self.loaded[name].retry_at = now + _RETRY_SECONDS
             if record := self._records.all("assembly").get(name):
                 self._load(name, record)
-                self._node.prune_routes()
+                self._http.prune()
                 if not self.loaded[name].failure:
                     log.info("%s runs again", name)
 
@@ -199,30 +212,32 @@ class Assemblies:
     ) -> tuple[list[Candidate], list[Problem]]:
         candidates: list[Candidate] = []
         problems: list[Problem] = []
+        deployed = self._records.all("assembly")
         for archive in archives:
             try:
-                plan = Plan(self._node, archive)
+                plan = self._planner.open(archive)
             except DescriptorError as error:
                 problems += error.problems
                 continue
             cleanup.callback(self._close_unless_loaded, plan)
             given = SiteValues(only_values.get(plan.name, values), directory)
-            candidates.append(build_candidate(self._node, archive, plan, given))
+            kept = self._kept_values.get(plan.name, deployed.get(plan.name, Record()).version)
+            candidates.append(build_candidate(archive, plan, given, kept, self._installed.catalog))
             problems += plan.problems
         plans = [each.plan for each in candidates]
-        problems += conflicts(self._node, plans)
+        problems += conflicts(deployed, plans, self._installed.state)
         if all(problem.notice for problem in problems):
-            problems += loose_ends(self._node, plans, [name for name in values if name not in may_be_unused])
+            problems += loose_ends(deployed, plans, [name for name in values if name not in may_be_unused])
         return candidates, problems
 
     def _changes_nothing(self, version: Version, candidate: Candidate) -> bool:
-        kept = self._node.kept_values.get(candidate.plan.name, version)
+        kept = self._kept_values.get(candidate.plan.name, version)
         return version.digest == candidate.version.digest and kept == candidate.site
 
     def _settle_values(self, name: str) -> None:
         # Each start does this again, so a full disk or an outage need not hide the outcome of a deployment.
         with suppress(OSError, Outage):
-            self._node.kept_values.settle(name, self._records.all("assembly").get(name))
+            self._kept_values.settle(name, self._records.all("assembly").get(name))
 
     def _replace(self, successors: Sequence[tuple[Plan, Record]], archives: Sequence[Archive]) -> None:
         """All or nothing: the new versions do no work until they are open and stored."""
@@ -239,11 +254,11 @@ class Assemblies:
             self._units.discard(list(wanted))
             self._units.prepare(before)
             self._units.release(before)
-            self._node.prune_routes()
+            self._http.prune()
             raise
         self._publish(records | changed)
         self._take_over(successors, wanted)
-        self._node.prune_routes()
+        self._http.prune()
         for plan, _ in successors:
             log.info("%s is deployed", plan.name)
 
@@ -251,7 +266,7 @@ class Assemblies:
         assert record.version
         plan = None
         try:
-            plan = self.plan(name, record.version, self._node.components.catalog)
+            plan = self.plan(name, record.version, self._installed.catalog)
             refuse_errors(plan.problems)
             self._units.prepare(wanted := self._wanted(record, plan.units))
         except (DescriptorError, Refused) as error:
@@ -269,7 +284,7 @@ class Assemblies:
         for plan, _ in successors:
             self._settle_values(plan.name)
         for plan in old:
-            self._node.bus.deactivate(self._units.keys_of(plan.units))
+            self._bus.deactivate(self._units.keys_of(plan.units))
             plan.close()
 
     def _fail(self, name: str, record: Record, error: Exception) -> None:
@@ -277,13 +292,13 @@ class Assemblies:
         if name not in self.loaded or self.loaded[name].failure != failure:
             log.error("%s cannot run: %s", name, failure)
         self._unload(name, insist=True)
-        retry_at = self._node.clock.monotonic() + _RETRY_SECONDS if _may_pass(error) else math.inf
+        retry_at = self._bus.clock.monotonic() + _RETRY_SECONDS if _may_pass(error) else math.inf
         self.loaded = self.loaded | {name: Loaded(self._signature(record), None, failure, retry_at)}
 
     def _unload(self, name: str, *, insist: bool = False) -> None:
         if (loaded := self.loaded.get(name)) and loaded.plan:
             self._units.halt(loaded.units, insist=insist)
-            self._node.bus.deactivate(self._units.keys_of(loaded.units))
+            self._bus.deactivate(self._units.keys_of(loaded.units))
             loaded.plan.close()
         # Replaced and never changed in place, so that `status` can read it during a deployment.
         self.loaded = {other: each for other, each in self.loaded.items() if other != name}
@@ -293,17 +308,17 @@ class Assemblies:
             plan.close()
 
     def _wanted(self, record: Record, units: Sequence[PlannedUnit]) -> dict[PlannedUnit, State]:
-        state_of = self._node.components.state
+        state_of = self._installed.state
         return {
             unit: lowest(record.units.get(unit.name, record.wanted), state_of(unit.component.name)) for unit in units
         }
 
     def _signature(self, record: Record) -> tuple[str, ...]:
         assert record.version
-        known = self._node.components.catalog.by_name
-        return record.version.stamp, *(
-            known[name].stamp if name in known else "?" for name in record.version.components
-        )
+        known = self._installed.catalog.by_name
+        stamps = [known[name].stamp if name in known else "?" for name in record.version.components]
+        # Any unit may hold a format or a folder from an archive that extends.
+        return record.version.stamp, *stamps, *(each.stamp for each in known.values() if each.extends and each.stamp)
 
     def _publish(self, records: Mapping[str, Record]) -> None:
         versions = [record.version for record in records.values() if record.version]
@@ -312,5 +327,5 @@ class Assemblies:
             registry.deployed = [address for version in versions for address in version.provides]
             registry.connections = dict(connection for version in versions for connection in version.connections)
 
-        self._node.bus.reroute(update)
-        self._node.bus.pause(self._records.paused())
+        self._bus.reroute(update)
+        self._bus.pause(self._records.paused())

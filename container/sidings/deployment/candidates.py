@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -16,9 +15,7 @@ from sidings.deployment.plans import Plan
 from sidings.deployment.records import Record, SiteValues, Version
 from sidings.descriptors.archives import Archive
 from sidings.exchange.address import QUEUES
-
-if TYPE_CHECKING:
-    from sidings.deployment.node import Node
+from sidings.plugins import Catalog
 
 
 @dataclass
@@ -37,28 +34,27 @@ class Candidate:
         )
 
 
-def build_candidate(node: Node, archive: Archive, plan: Plan, given: SiteValues) -> Candidate:
+def build_candidate(
+    archive: Archive, plan: Plan, given: SiteValues, kept: SiteValues | None, catalog: Catalog
+) -> Candidate:
     """Builds the plan with the values that are given now, over those kept from the version that is deployed."""
-    deployed = node.records.all("assembly").get(plan.name, Record())
-    kept = node.kept_values.get(plan.name, deployed.version) or given
+    kept = kept or given
     values = {**kept.values, **given.values}
     # Values that are kept may be relative paths, so their folder stays unless all are given again.
     directory = kept.directory if kept.values.keys() - given.values.keys() else given.directory
-    plan.build(node.components.catalog, SiteValues(values, directory))
+    plan.build(catalog, SiteValues(values, directory))
     used = {name: value for name, value in values.items() if name in plan.placeholders_used}
     return Candidate(archive, plan, SiteValues(used, directory))
 
 
-def _others(node: Node, plans: Sequence[Plan]) -> dict[str, Version]:
+def _others(deployed: Mapping[str, Record], plans: Sequence[Plan]) -> dict[str, Version]:
     names = {plan.name for plan in plans}
-    return {
-        name: each.version for name, each in node.records.all("assembly").items() if each.version and name not in names
-    }
+    return {name: each.version for name, each in deployed.items() if each.version and name not in names}
 
 
-def conflicts(node: Node, plans: Sequence[Plan]) -> list[Problem]:
+def conflicts(deployed: Mapping[str, Record], plans: Sequence[Plan], state_of: Callable[[str], State]) -> list[Problem]:
     problems = []
-    others = _others(node, plans)
+    others = _others(deployed, plans)
     owners = {address.key: name for name, version in others.items() for address in version.provides}
     connected = {connection_key(each): name for name, version in others.items() for each, _ in version.connections}
     for index, plan in enumerate(plans):
@@ -75,13 +71,13 @@ def conflicts(node: Node, plans: Sequence[Plan]) -> list[Problem]:
                 )
             connected[key] = plan.name
         for component in {unit.component.name for unit in plan.units}:
-            if (state := node.components.state(component)) is not State.STARTED:
+            if (state := state_of(component)) is not State.STARTED:
                 problems.append(problem(f'the component "{component}" is {state}. Run: sidings start {component}'))
     return problems
 
 
-def loose_ends(node: Node, plans: Sequence[Plan], values: Collection[str]) -> list[Problem]:
-    others = _others(node, plans).values()
+def loose_ends(deployed: Mapping[str, Record], plans: Sequence[Plan], values: Collection[str]) -> list[Problem]:
+    others = _others(deployed, plans).values()
     provided = [address for version in others for address in version.provides]
     provided += [address for plan in plans for address in plan.provides]
     connections = {consumer: provider for each in others for consumer, provider in each.connections}
@@ -104,8 +100,7 @@ def _is_folder(path: Path) -> bool:
         return False
 
 
-def lasting_pauses(node: Node, plans: Sequence[Plan]) -> list[Problem]:
-    paused = node.records.paused()
+def lasting_pauses(paused: Collection[str], plans: Sequence[Plan]) -> list[Problem]:
     return [
         each.problem(f"{each.binding.name} stays paused. Run: sidings resume {each.binding.name}", notice=True)
         for plan in plans

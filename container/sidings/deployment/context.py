@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 from sidings.api import (
     BYTES,
@@ -30,21 +30,29 @@ from sidings.api import (
     derived_id,
 )
 from sidings.bus import intake
+from sidings.bus.bus import Bus
 from sidings.bus.calls import PendingCall
 from sidings.bus.registry import Subscription
 from sidings.bus.sources import Source
+from sidings.deployment.http_ports import HttpPorts
 from sidings.deployment.module_spaces import ModuleSpace
 from sidings.descriptors.placeholders import Placeholders
 from sidings.store.changes import Change
 
-if TYPE_CHECKING:
-    from sidings.deployment.node import Node
-    from sidings.deployment.unit_builder import PlannedEndpoint
+
+@dataclass(frozen=True)
+class Host:
+    """What all of a node's endpoints share."""
+
+    bus: Bus
+    http: HttpPorts
+    home: Path
+    node_name: str
 
 
 @dataclass(kw_only=True, eq=False)
 class EndpointContext:
-    node: Node
+    host: Host
     name: str
     address: Address
     outputs: Sequence[Output]
@@ -60,32 +68,32 @@ class EndpointContext:
     source: Source | None = None
     warnings: Sequence[str] = ()
     urls: list[str] = field(default_factory=list)
-    kin: Sequence[PlannedEndpoint] = ()
+    find_siblings: Callable[[], list[Endpoint[Any]]] = list
     _modules: ModuleSpace | None = None
     _leased_in: list[int] = field(default_factory=list)
     """For each lease that it holds, the generation of the bus. A failed commit ends both."""
 
     @property
     def home(self) -> Path:
-        return self.node.home.path
+        return self.host.home
 
     @property
     def node_name(self) -> str:
-        return self.node.name
+        return self.host.node_name
 
     @property
     def store_id(self) -> str:
-        return self.node.store.id
+        return self.host.bus.store.id
 
     @property
     def siblings(self) -> list[Endpoint[Any]]:
-        return [each.binding.endpoint for each in self.kin]
+        return self.find_siblings()
 
     def now(self) -> datetime:
-        return datetime.fromtimestamp(self.node.clock.time(), UTC)
+        return datetime.fromtimestamp(self.host.bus.clock.time(), UTC)
 
     def monotonic(self) -> float:
-        return self.node.clock.monotonic()
+        return self.host.bus.clock.monotonic()
 
     def output(self, name: str) -> Output | None:
         return next((output for output in self.outputs if output.name == name), None)
@@ -114,42 +122,42 @@ class EndpointContext:
         return Problem(shown, line, f"{type(error).__name__}: {text}")
 
     def wsdl_of(self, output: Output) -> Wsdl | None:
-        binding = self.node.bus.binding_for(output.address)
+        binding = self.host.bus.binding_for(output.address)
         # The lane of a queue that several units read belongs to no unit, and has no context.
         context = binding.endpoint.context if binding else None
         return context.wsdl if context else None
 
     def attach(self, name: str, source: BinaryIO, media_type: str = BYTES) -> Attachment:
-        return self.node.store.blobs.attach(name, source, media_type)
+        return self.host.bus.store.blobs.attach(name, source, media_type)
 
     def accept(self, *offers: Offer, keep: Mapping[str, Any] | None = None) -> list[str | None]:
-        if self.node.bus.intake_closed:
-            raise Outage(self.node.bus.intake_closed)
+        if self.host.bus.intake_closed:
+            raise Outage(self.host.bus.intake_closed)
         self._refuse_while_paused()
         addressed = [(offer, self._output_for(offer)) for offer in offers]
         facts = {f"kept:{name}": value for name, value in (keep or {}).items()}
         generation = min(self._leased_in, default=None)
-        return intake.accept(self.node.bus, self.name, self.node_name, addressed, generation, facts)
+        return intake.accept(self.host.bus, self.name, self.node_name, addressed, generation, facts)
 
     def remember(self, key: str) -> bool:
         change = Change(key=derived_id(key))
-        self.node.bus.commit([change])
+        self.host.bus.commit([change])
         return not change.repeat
 
     def kept(self, name: str) -> Any:
-        return self.node.store.fact(f"kept:{name}")
+        return self.host.bus.store.fact(f"kept:{name}")
 
     def kept_under(self, prefix: str) -> dict[str, Any]:
-        return self.node.store.facts(f"kept:{prefix}")
+        return self.host.bus.store.facts(f"kept:{prefix}")
 
     def keep(self, name: str, value: Any) -> None:
-        self.node.bus.write(lambda _: self.node.store.set_fact(f"kept:{name}", value))
+        self.host.bus.write(lambda _: self.host.bus.store.set_fact(f"kept:{name}", value))
 
     def stamp(self, count: int = 1) -> int:
-        return self.node.bus.write(lambda _: self.node.store.stamp(self.node.clock.time(), count))
+        return self.host.bus.write(lambda _: self.host.bus.store.stamp(self.host.bus.clock.time(), count))
 
     def held(self, order_key: str) -> list[str]:
-        return self.node.store.held_with_key(order_key)
+        return self.host.bus.store.held_with_key(order_key)
 
     def call(
         self,
@@ -164,7 +172,7 @@ class EndpointContext:
         output = self._out
         key = key and derived_id(self.store_id, "call", key)
         exchange = intake.first_call(message, operation, pattern, output, self.node_name, key)
-        return self.node.bus.call(PendingCall(exchange, timeout or output.timeout))
+        return self.host.bus.call(PendingCall(exchange, timeout or output.timeout))
 
     def wake(self) -> None:
         if self.source:
@@ -175,7 +183,7 @@ class EndpointContext:
 
     @contextmanager
     def exclusive(self, name: str) -> Iterator[bool]:
-        store, bus, lease = self.node.store, self.node.bus, f"work:{derived_id(name)}"
+        store, bus, lease = self.host.bus.store, self.host.bus, f"work:{derived_id(name)}"
         if not store.database.shared:
             yield True
             return
@@ -191,22 +199,22 @@ class EndpointContext:
             bus.write(lambda _: store.membership.end_lease(lease))
 
     def subscribe(self, queue: str, wants: Callable[[Message], bool] | None = None) -> None:
-        bus, subscription = self.node.bus, Subscription(self.address.own, wants)
+        bus, subscription = self.host.bus, Subscription(self.address.own, wants)
         bus.reroute(lambda registry: registry.subscribe(queue, subscription))
         if self.source:
             self.while_started.callback(bus.reroute, lambda _: setattr(subscription, "active", False))
         self.while_loaded.callback(bus.reroute, lambda registry: registry.unsubscribe(queue, subscription))
 
     def route(self, path: str, handler: HttpHandler, *, listen: str = "", tls: ssl.SSLContext | None = None) -> str:
-        address = listen or self.node.configuration.http
-        url = self.node.http.route(address, path, handler, tls)
+        address = listen or self.host.http.default_address
+        url = self.host.http.server.route(address, path, handler, tls)
         self.urls.append(url)
         self.while_started.callback(self.urls.remove, url)
-        self.while_started.callback(self.node.http.unroute, address, path)
+        self.while_started.callback(self.host.http.server.unroute, address, path)
         return url
 
     def _refuse_while_paused(self) -> None:
-        if self.source and self.node.bus.is_paused(self.address.key):
+        if self.source and self.host.bus.is_paused(self.address.key):
             raise Outage(f"{self.name} is paused.")
 
     def _output_for(self, offer: Offer) -> Output:

@@ -6,17 +6,19 @@ import logging
 import zipfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sidings.api import DescriptorError, redact
-from sidings.deployment.records import Kind, Record, digest_of
+from sidings.bus.bus import Bus
+from sidings.deployment.assemblies import Assemblies
+from sidings.deployment.installations import Installations
+from sidings.deployment.reconciler import Reconciler
+from sidings.deployment.records import Kind, Record, Records, digest_of
 from sidings.deployment.refusals import Refused, WrongUsage
+from sidings.deployment.scratch import Scratch
 from sidings.descriptors.archives import Archive, Unpacker, pack
 from sidings.descriptors.jbi import Component, Library
 from sidings.store.codec import storable
-
-if TYPE_CHECKING:
-    from sidings.deployment.node import Node
 
 log = logging.getLogger(__name__)
 
@@ -24,10 +26,21 @@ log = logging.getLogger(__name__)
 class HotDeploy:
     """The store remembers what this home did with each file, so that a restart repeats nothing."""
 
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._folder = node.home.path / "deploy"
-        self._prefix = f"hot:{node.home_id}:"
+    def __init__(
+        self,
+        folder: Path,
+        home_id: str,
+        *,
+        bus: Bus,
+        records: Records,
+        scratch: Scratch,
+        assemblies: Assemblies,
+        components: Installations,
+        reconciler: Reconciler,
+    ) -> None:
+        self._folder, self._prefix = folder, f"hot:{home_id}:"
+        self._bus, self._records, self._scratch = bus, records, scratch
+        self._assemblies, self._components, self._reconciler = assemblies, components, reconciler
         self._seen: dict[str, object] | None = None
         self._tried: dict[str, object] = {}
         self.problems: dict[str, str] = {}
@@ -47,7 +60,7 @@ class HotDeploy:
 
     def _act(self, files: dict[str, Path], seen: dict[str, object]) -> bool:
         """True if anything went in or out, since that may be what another archive waits for."""
-        done, revision = self._node.store.facts(self._prefix), self._node.records.revision()
+        done, revision = self._bus.store.facts(self._prefix), self._records.revision()
         self.problems = {name: text for name, text in self.problems.items() if name in files or name in done}
         self._tried = {name: tried for name, tried in self._tried.items() if name in files or name in done}
         failed, succeeded = [], False
@@ -63,11 +76,11 @@ class HotDeploy:
                 if self.problems.get(name) != redact(str(error)):
                     log.warning("deploy/%s waits: %s", name, error)
                 self.problems = self.problems | {name: redact(str(error))}
-                self._node.distrust()
+                self._reconciler.invalidate()
                 failed.append(name)
         if not succeeded:
             # Undoing a failed upgrade changes the revision too, and is no reason to try it again.
-            revision = self._node.records.revision()
+            revision = self._records.revision()
             failed = list(self.problems)
         self._tried |= {name: (seen.get(name), revision) for name in failed}
         return succeeded
@@ -84,25 +97,25 @@ class HotDeploy:
             now = {"kind": kind, "name": own_name, "label": archive.label, "digest": digest_of(archive.content)}
         if done and not (now and (now["kind"], now["name"]) == (done["kind"], done["name"])):
             self._remove(done)
-        self._node.bus.write(lambda _: self._node.store.set_fact(self._prefix + name, now))
+        self._bus.write(lambda _: self._bus.store.set_fact(self._prefix + name, now))
 
     def _put_in_place(self, archive: Archive) -> tuple[Kind, str]:
         with ExitStack() as cleanup:
-            descriptor = Unpacker(self._node.scratch_folder(cleanup)).open(archive).descriptor
+            descriptor = Unpacker(self._scratch.folder(cleanup)).open(archive).descriptor
         if isinstance(descriptor, Component | Library):
-            kind, name, notices = self._node.components.install(archive)
+            kind, name, notices = self._components.install(archive)
         else:
-            [name], notices = self._node.assemblies.deploy([archive], {}, Path.cwd())
+            [name], notices = self._assemblies.deploy([archive], {}, Path.cwd())
             kind = "assembly"
         for notice in notices:
             log.info("%s", notice)
         return kind, name
 
     def _remove(self, done: dict[str, Any]) -> None:
-        version = self._node.records.all(done["kind"]).get(done["name"], Record()).version
+        version = self._records.all(done["kind"]).get(done["name"], Record()).version
         # What was deployed over it by other means stays.
         if version and version.label == done["label"]:
-            remove = self._node.assemblies.undeploy if done["kind"] == "assembly" else self._node.components.uninstall
+            remove = self._assemblies.undeploy if done["kind"] == "assembly" else self._components.uninstall
             remove(done["name"])
             log.info("%s is removed, since %s is gone", done["name"], done["label"])
 

@@ -2,19 +2,26 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from sidings.deployment.home import Home
 from sidings.deployment.records import Record, SiteValues, Version
 
 _FILE = "values.json"
 _NONE_GIVEN: dict[str, Any] = {"values": {}, "directory": None}
 
 
+class PrivateFiles(Protocol):
+    """JSON files that only the node's user can read."""
+
+    def read(self, name: str) -> dict[str, Any]: ...
+
+    def write(self, name: str, value: dict[str, Any]) -> None: ...
+
+
 class KeptValues:
     """An assembly's values are kept by the stamp of each version. Those of the version that runs come last."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: PrivateFiles) -> None:
         self._home = home
 
     def for_node(self) -> dict[str, str]:

@@ -26,10 +26,10 @@ from sidings.bus.link.tickets import Tickets
 from sidings.bus.link.wire import Report
 from sidings.bus.sources import Source
 from sidings.deployment.life_cycle import State
-from sidings.deployment.node import Node
 from sidings.deployment.refusals import WrongUsage
 from sidings.exchange.address import QUEUES
 from sidings.exchange.exchange import new_id
+from sidings.node.node import Node
 
 _TIDY_SECONDS = 600
 _STOP_SECONDS = 5

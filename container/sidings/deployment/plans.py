@@ -3,38 +3,54 @@
 from __future__ import annotations
 
 from collections import ChainMap, Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from sidings.api import (
     Address,
     DescriptorError,
+    Endpoint,
     Problem,
     Rejected,
     namespace_of,
 )
 from sidings.bus.binding import INTERNAL
 from sidings.bus.registry import resolve
+from sidings.deployment.context import Host
 from sidings.deployment.records import SiteValues
+from sidings.deployment.scratch import Scratch
 from sidings.deployment.unit_builder import PlannedEndpoint, PlannedUnit, UnitBuilder, component_named, own_elements
 from sidings.descriptors.archives import Archive, Tree, Unpacker
 from sidings.descriptors.jbi import Assembly, Connection, Services
 from sidings.descriptors.placeholders import Placeholders
 from sidings.descriptors.settings_reader import SettingsReader
+from sidings.descriptors.surroundings import Surroundings
 from sidings.plugins import Catalog, KnownComponent
 
-if TYPE_CHECKING:
-    from sidings.deployment.node import Node
+
+@dataclass(frozen=True)
+class Planner:
+    """What every plan on one node is made with."""
+
+    host: Host
+    scratch: Scratch
+    surroundings: Surroundings
+    node_values: Callable[[], Mapping[str, str]]
+    """The placeholders' values that hold for the whole node."""
+
+    def open(self, archive: Archive) -> Plan:
+        return Plan(self, archive)
 
 
 class Plan:
     """An assembly, unpacked. Close it to remove its files and modules."""
 
-    def __init__(self, node: Node, archive: Archive) -> None:
-        self._node = node
+    def __init__(self, planner: Planner, archive: Archive) -> None:
+        self._planner = planner
         self.cleanup = ExitStack()
         self.units: list[PlannedUnit] = []
         self.connections: tuple[Connection, ...] = ()
@@ -42,7 +58,7 @@ class Plan:
         self.placeholders_used: set[str] = set()
         self.folders: list[tuple[Path, Problem]] = []
         """Those that should exist, each with the notice to give if it does not."""
-        self._unpacker = Unpacker(node.scratch_folder(self.cleanup))
+        self._unpacker = Unpacker(planner.scratch.folder(self.cleanup))
         try:
             self.tree = self._unpacker.open(archive)
             descriptor = self.tree.descriptor
@@ -97,13 +113,12 @@ class Plan:
             self.problems.append(descriptor.problem("the assembly has no <service-unit>."))
 
     def _add_unit(self, name: str, tree: Tree, component: KnownComponent, catalog: Catalog, site: SiteValues) -> None:
-        node, surroundings = self._node, self._node.configuration.surroundings
-        sources = (site.values, node.kept_values.for_node(), surroundings.environment, node.configuration.placeholders)
-        placeholders = Placeholders(ChainMap(*map(dict, sources), component.placeholders))
-        reader = SettingsReader(tree, placeholders, site.directory, self.problems, surroundings)
+        planner = self._planner
+        placeholders = Placeholders(ChainMap(dict(site.values), dict(planner.node_values()), component.placeholders))
+        reader = SettingsReader(tree, placeholders, site.directory, self.problems, planner.surroundings)
         unit = PlannedUnit(name, component)
         self.units.append(unit)
-        UnitBuilder(node, self, unit, reader, catalog).build()
+        UnitBuilder(planner.host, self.name, self.cleanup, unit, reader, catalog).build()
         self.placeholders_used |= placeholders.used
         self.folders += reader.folders
 
@@ -115,12 +130,14 @@ class Plan:
             seen.add(each.binding.address.key)
         self.problems += self._refused_requests()
         for each in self.endpoints:
-            each.context.kin = [other for other in self.endpoints if other.binding.component == each.binding.component]
+            each.context.find_siblings = partial(self._endpoints_of, each.binding.component)
         for component in {unit.component: None for unit in self.units}:
-            own = [each.binding.endpoint for each in self.endpoints if each.binding.component == component.name]
-            if own:
+            if own := self._endpoints_of(component.name):
                 with self._collecting():
                     self.problems += component.call("sidings_check", endpoints=own) or ()
+
+    def _endpoints_of(self, component: str) -> list[Endpoint[Any]]:
+        return [each.binding.endpoint for each in self.endpoints if each.binding.component == component]
 
     def _refused_requests(self) -> Iterator[Problem]:
         known = {each.binding.address: each.binding.endpoint for each in self.endpoints}

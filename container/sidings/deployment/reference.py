@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum
@@ -69,14 +69,14 @@ class Reference:
         return etree.tostring(schema, pretty_print=True, encoding="unicode")
 
 
-def references() -> dict[str, Callable[[], Reference]]:
-    """By name. Making one imports its component."""
+def references(components: Iterable[KnownComponent] | None = None) -> dict[str, Callable[[], Reference]]:
+    """By name, for those that pip installed unless others are given. Making one imports its component."""
     roles: dict[str, type[Settings]] = {"provides": ProvidesSettings, "consumes": ConsumesSettings}
     about = "The settings that the container reads itself, beside those of the unit's component."
     unit: dict[str, Callable[[], Reference]] = {
         "unit": partial(Reference, "unit", about, [SIDINGS, *CDK_NAMESPACES], [], roles)
     }
-    return unit | {each.name: partial(_reference_of, each) for each in pip_installed() if each.namespaces}
+    return unit | {each.name: partial(_reference_of, each) for each in components or pip_installed() if each.namespaces}
 
 
 def _reference_of(component: KnownComponent) -> Reference:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lxml import etree
 
@@ -28,7 +29,7 @@ from sidings.api import (
     suggestion,
 )
 from sidings.bus.binding import INTERNAL, Binding
-from sidings.deployment.context import EndpointContext
+from sidings.deployment.context import EndpointContext, Host
 from sidings.deployment.life_cycle import State
 from sidings.descriptors.jbi import Port, Services
 from sidings.descriptors.ports import PORT_NAMESPACES, ConsumesSettings, PortSettings, ProvidesSettings
@@ -36,10 +37,6 @@ from sidings.descriptors.settings import fields_of
 from sidings.descriptors.settings_reader import SettingsReader
 from sidings.exchange.address import COMPANIONS
 from sidings.plugins import Catalog, KnownComponent
-
-if TYPE_CHECKING:
-    from sidings.deployment.node import Node
-    from sidings.deployment.plans import Plan
 
 SOURCES = f"{INTERNAL}source"
 """The service under which every source has its address."""
@@ -81,8 +78,10 @@ def own_elements(port: Port) -> list[Element]:
 
 @dataclass
 class UnitBuilder:
-    node: Node
-    plan: Plan
+    host: Host
+    assembly: str
+    cleanup: ExitStack
+    """Closed when the assembly is unloaded."""
     unit: PlannedUnit
     reader: SettingsReader
     catalog: Catalog
@@ -91,11 +90,11 @@ class UnitBuilder:
         descriptor, component = self.reader.unit.descriptor, self.unit.component
         if not isinstance(descriptor, Services):
             raise DescriptorError(descriptor.problem(f"a unit needs <services>, and this holds <{descriptor.kind}>."))
-        self.plan.problems += descriptor.problems
+        self.reader.problems += descriptor.problems
         for stray in descriptor.extensions:
             self.reader.report(stray, f"<{local_name(stray)}> belongs inside a <provides> or a <consumes>.")
         if not (descriptor.provides or descriptor.consumes):
-            self.plan.problems.append(descriptor.problem("the unit has no <provides> and no <consumes>."))
+            self.reader.problems.append(descriptor.problem("the unit has no <provides> and no <consumes>."))
 
         sources, outputs = self._sort_consumes(descriptor)
         for port in descriptor.provides:
@@ -104,11 +103,11 @@ class UnitBuilder:
                 continue
             address = port.address
             if address.endpoint == "autogenerate":
-                address = address._replace(endpoint=derived_id(self.plan.name, self.unit.name, address.service)[:8])
+                address = address._replace(endpoint=derived_id(self.assembly, self.unit.name, address.service)[:8])
             settings = self._port_settings(ProvidesSettings, port)
             self._add(component, kind, port, address, str(address), settings, outputs)
         for number, (port, own, target) in enumerate(sources, 1):
-            name = "/".join(dict.fromkeys([self.plan.name, self.unit.name])) + (f"#{number}" if number > 1 else "")
+            name = "/".join(dict.fromkeys([self.assembly, self.unit.name])) + (f"#{number}" if number > 1 else "")
             address = Address(SOURCES, name)
             self._add(component, component.class_for("consumer"), port, address, name, own, [target, *outputs])
 
@@ -174,7 +173,7 @@ class UnitBuilder:
             return reader.unit.descriptor.problem(text, port.element.sourceline, notice=notice)
 
         context = EndpointContext(
-            node=self.node,
+            host=self.host,
             name=name,
             address=address,
             outputs=outputs,
@@ -185,7 +184,7 @@ class UnitBuilder:
             parameters=component.parameters,
             placeholders=reader.placeholders,
             wsdl=self._wsdl(common, address) if isinstance(common, ProvidesSettings) else None,
-            while_loaded=self.plan.cleanup,
+            while_loaded=self.cleanup,
         )
 
         def build() -> Any:
@@ -194,22 +193,22 @@ class UnitBuilder:
         try:
             endpoint = build()
         except DescriptorError as error:
-            self.plan.problems += error.problems
+            self.reader.problems += error.problems
             return
         except (Exception, SystemExit) as error:
-            self.plan.problems.append(problem(str(error) if isinstance(error, Rejected) else f"{error!r}"))
+            self.reader.problems.append(problem(str(error) if isinstance(error, Rejected) else f"{error!r}"))
             return
         context.outputs = outputs = [*outputs, *self._add_companions(endpoint.companions, port, address, name, problem)]
-        binding = Binding(endpoint, address, name, common, outputs, self.plan.name, component.name)
+        binding = Binding(endpoint, address, name, common, outputs, self.assembly, component.name)
         self.unit.endpoints.append(PlannedEndpoint(binding, context, build, problem))
-        self.plan.problems += endpoint.notices
+        self.reader.problems += endpoint.notices
         if common.workers and common.workers != binding.workers:
-            self.plan.problems.append(problem(f'{name} runs one step at a time, so "workers" must be 1.'))
+            self.reader.problems.append(problem(f'{name} runs one step at a time, so "workers" must be 1.'))
         for needed in endpoint.needs_outputs:
             if binding.output(needed) is None:
                 hint = suggestion(needed, [each.name for each in outputs if each.name not in endpoint.needs_outputs])
                 text = f'the output "{needed}" is not wired: what leaves by it will be held.'
-                self.plan.problems.append(
+                self.reader.problems.append(
                     problem(text + hint.replace("Did you mean", "Is it misspelt as"), notice=True)
                 )
 
@@ -243,7 +242,7 @@ class UnitBuilder:
         try:
             root = parse_xml(settings.wsdl.path.read_bytes())
         except BadXml as error:
-            self.plan.problems.append(Problem(settings.wsdl.name, error.line, f"not usable as XML: {error.cause}"))
+            self.reader.problems.append(Problem(settings.wsdl.name, error.line, f"not usable as XML: {error.cause}"))
             return None
         # What an imported document defines is not known here.
         if settings.validate_wsdl and root.tag == f"{_WSDL}definitions" and root.find(f"{_WSDL}import") is None:
@@ -253,5 +252,5 @@ class UnitBuilder:
                 ]
                 if wanted not in defined:
                     text = f"the WSDL has no {tag} {wanted}, only: {', '.join(defined) or 'none'}."
-                    self.plan.problems.append(settings.problem("wsdl", text))
+                    self.reader.problems.append(settings.problem("wsdl", text))
         return Wsdl(settings.wsdl.path, self.reader.unit.root)

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 from sidings.api import Consumer, DescriptorError, Rejected
 from sidings.bus.binding import Binding
+from sidings.bus.bus import Bus
 from sidings.bus.sources import Source
 from sidings.deployment.life_cycle import State
 from sidings.deployment.refusals import Refused, StillBusy
 from sidings.deployment.unit_builder import PlannedEndpoint, PlannedUnit
-
-if TYPE_CHECKING:
-    from sidings.deployment.node import Node
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +26,10 @@ def _endpoints(units: Sequence[PlannedUnit]) -> list[PlannedEndpoint]:
 class Units:
     """Going up has two halves: `prepare` may fail and can be undone, and `release` lets the work begin."""
 
-    def __init__(self, node: Node) -> None:
-        self._node, self._bus = node, node.bus
+    def __init__(self, bus: Bus, patience: float, starts: Callable[[Consumer[Any]], bool], *, on_demand: bool) -> None:
+        """`starts` says which sources may run here. With `on_demand`, they poll only when asked to."""
+        self._bus, self._patience, self._starts, self._on_demand = bus, patience, starts, on_demand
         self._open: set[PlannedEndpoint] = set()
-        self._patience = node.configuration.patience.total_seconds()
 
     def keys_of(self, units: Sequence[PlannedUnit]) -> set[str]:
         """Of the lanes that are still theirs: a successor may have taken one over."""
@@ -78,8 +76,8 @@ class Units:
                 self._open.add(each)
         for each in _endpoints([unit for unit, state in wanted.items() if state is State.STARTED]):
             consumer = each.binding.endpoint
-            if isinstance(consumer, Consumer) and self._node.mode.starts(consumer):
-                each.context.source = Source(self._bus, each.binding, consumer, on_demand=self._node.mode.on_demand)
+            if isinstance(consumer, Consumer) and self._starts(consumer):
+                each.context.source = Source(self._bus, each.binding, consumer, on_demand=self._on_demand)
                 with _reported(each):
                     consumer.start()
 

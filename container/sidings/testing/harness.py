@@ -30,10 +30,10 @@ from sidings.bus import intake
 from sidings.bus.binding import NO_UNIT, Binding
 from sidings.bus.calls import PendingCall
 from sidings.bus.clock import Clock
-from sidings.deployment.configuration import Configuration
-from sidings.deployment.node import SERVING, STEPPED, Node
 from sidings.descriptors.archives import pack
 from sidings.descriptors.jbi import JBI, SIDINGS
+from sidings.node.configuration import Configuration
+from sidings.node.node import SERVING, STEPPED, Node
 
 EXAMPLE_NAMESPACE = "urn:example"
 Reply = Callable[[Exchange], "Message | str | bytes | None"]

@@ -16,9 +16,9 @@ from sidings.cli.commands.watching import troubles
 from sidings.cli.logs import start_logging
 from sidings.cli.options import EXISTING, node_option, set_values
 from sidings.cli.output import print_text
-from sidings.deployment.home import Home
 from sidings.deployment.refusals import Refused, WrongUsage
 from sidings.descriptors.archives import Archive, pack
+from sidings.node.home import Home
 
 if TYPE_CHECKING:
     from sidings.admin.operations import Admin
@@ -81,8 +81,8 @@ def _run_node(
     client: Client, archives: list[Archive], values: dict[str, str], once: bool, stopping: threading.Event
 ) -> None:
     from sidings.admin.operations import Admin
-    from sidings.deployment.node import ONCE, SERVING, Node
-    from sidings.deployment.run_arguments import deploy_changes
+    from sidings.node.node import ONCE, SERVING, Node
+    from sidings.node.run_arguments import deploy_changes
 
     with Node(client.configuration, ONCE if once else SERVING) as node:
         admin = Admin(node)

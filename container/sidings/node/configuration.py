@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from sidings.deployment.refusals import WrongUsage
-from sidings.deployment.value_files import read_value
 from sidings.descriptors import values
 from sidings.descriptors.problems import suggestion
 from sidings.descriptors.surroundings import Surroundings
+from sidings.node.value_files import read_value
 
 
 def _duration(text: str) -> timedelta:

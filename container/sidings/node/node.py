@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -19,16 +17,23 @@ from sidings.bus.bus import Bus
 from sidings.bus.clock import Clock
 from sidings.bus.sources import Source
 from sidings.deployment.assemblies import Assemblies
-from sidings.deployment.configuration import Configuration
-from sidings.deployment.home import FileLock, Home
+from sidings.deployment.context import Host
 from sidings.deployment.hot_deploy import HotDeploy
+from sidings.deployment.http_ports import HttpPorts
 from sidings.deployment.installations import Installations
+from sidings.deployment.installed import Installed
 from sidings.deployment.kept_values import KeptValues
+from sidings.deployment.plans import Planner
+from sidings.deployment.reconciler import Reconciler
 from sidings.deployment.records import Records
 from sidings.deployment.refusals import Refused, WrongUsage
-from sidings.deployment.spans import Spans
+from sidings.deployment.scratch import Scratch
 from sidings.deployment.unit_builder import SOURCES, PlannedEndpoint
-from sidings.deployment.upkeep import Upkeep
+from sidings.deployment.units import Units
+from sidings.node.configuration import Configuration
+from sidings.node.home import FileLock, Home
+from sidings.node.spans import Spans
+from sidings.node.upkeep import Upkeep
 from sidings.store.one_run import StoreForOneRun
 from sidings.store.sqlite import Sqlite
 from sidings.store.store import Store, open_database
@@ -70,7 +75,7 @@ class Node:
         self.configuration, self.mode, self.clock = configuration, mode, clock or Clock()
         self.home = Home(configuration.home)
         self.administering = threading.RLock()
-        self.chores: list[Callable[[], object]] = [self._follow_store]
+        self.chores: list[Callable[[], object]] = []
         """Run about once a second, under `administering`."""
         self.followers: list[Callable[[], object]] = []
         """Run after each operation that may have changed what is deployed, under `administering`."""
@@ -81,8 +86,6 @@ class Node:
         self.own_sources: list[Source] = []
         """Sources that belong to no unit, such as the link's."""
         self.started_at = self.clock.time()
-        self._http: HttpServer | None = None
-        self._revision = ""
         self._closing = threading.Event()
         self._cleanup = ExitStack()
         try:
@@ -104,10 +107,6 @@ class Node:
         self._lock_home()
         self.home_id, self.name = self.home.identity(self.configuration.node)
         self.kept_values = KeptValues(self.home)
-        self._scratch = self.home.path / "work"
-        shutil.rmtree(self._scratch, ignore_errors=True)
-        self._scratch.mkdir(mode=0o700)
-        self._cleanup.callback(shutil.rmtree, self._scratch, ignore_errors=True)
 
         database = open_database(self.configuration.store, self.home.path)
         if isinstance(database, Sqlite):
@@ -127,20 +126,44 @@ class Node:
             spans = Spans(self.configuration.traces, self.name)
             self._cleanup.callback(spans.close)
             self.bus.observers.append(spans.observe)
-        self._upkeep = Upkeep(self)
+        self._upkeep = Upkeep(self.bus, self.configuration)
         self._upkeep.watch_disk()
         self.bus.start()
         self._cleanup.callback(self.bus.stop)
 
-        self.records = Records(self.bus)
-        self.components = Installations(self)
-        self._cleanup.callback(self.components.close)
-        self._cleanup.callback(lambda: self._http.close() if self._http else None)
-        self.assemblies = Assemblies(self)
+        self._open_deployment()
+
+    def _open_deployment(self) -> None:
+        bus, configuration = self.bus, self.configuration
+        scratch = Scratch(self.home.path / "work")
+        self._cleanup.callback(scratch.remove)
+        self.records = records = Records(bus)
+        installed = Installed(records, scratch, self._node_values)
+        self._cleanup.callback(installed.close)
+        self._http = HttpPorts(configuration.http)
+        self._cleanup.callback(self._http.close)
+
+        host = Host(bus, self._http, self.home.path, self.name)
+        planner = Planner(host, scratch, configuration.surroundings, self._node_values)
+        units = Units(bus, configuration.patience.total_seconds(), self.mode.starts, on_demand=self.mode.on_demand)
+        self.assemblies = Assemblies(planner, units, records, self.kept_values, installed)
         self._cleanup.callback(self.assemblies.close)
-        self.hot_deploy = HotDeploy(self)
-        self.bus.observers.append(self.components.observe)
-        self.components.reconcile()
+
+        self._reconciler = Reconciler(records, installed, self.assemblies)
+        self.components = Installations(installed, self.assemblies, records, scratch, self.reconcile)
+        self.hot_deploy = HotDeploy(
+            self.home.path / "deploy",
+            self.home_id,
+            bus=bus,
+            records=records,
+            scratch=scratch,
+            assemblies=self.assemblies,
+            components=self.components,
+            reconciler=self._reconciler,
+        )
+        self.chores.append(self._reconciler.follow_store)
+        bus.observers.append(installed.observe)
+        installed.reconcile()
 
     def start(self) -> None:
         with self.administering:
@@ -173,18 +196,11 @@ class Node:
 
     def reconcile(self) -> bool:
         """Makes what runs here match the store. False if work in hand stood in the way: the chores try again."""
-        revision = self.records.revision()
-        self.distrust()
-        self.components.reconcile()
-        if not self.assemblies.reconcile():
-            return False
-        self.components.release()
-        self._revision = revision
-        return True
+        return self._reconciler.reconcile()
 
     def distrust(self) -> None:
         """After a change that failed part of the way: has the next chores reconcile."""
-        self._revision = ""
+        self._reconciler.invalidate()
 
     def do_chores(self) -> None:
         for chore in self.chores:
@@ -200,26 +216,15 @@ class Node:
 
     @property
     def http(self) -> HttpServer:
-        if self._http is None:
-            from sidings.bus.http import HttpServer
-
-            self._http = HttpServer()
-        return self._http
-
-    def prune_routes(self) -> None:
-        if self._http:
-            self._http.prune()
+        return self._http.server
 
     @property
     def endpoints(self) -> list[PlannedEndpoint]:
-        return [each for loaded in self.assemblies.loaded.values() if loaded.plan for each in loaded.plan.endpoints]
+        return self.assemblies.endpoints
 
     @property
     def sources(self) -> list[Source]:
         return [each.context.source for each in self.endpoints if each.context.source] + self.own_sources
-
-    def scratch_folder(self, cleanup: ExitStack) -> Path:
-        return Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)))
 
     def poll_until_idle(self, sources: Callable[[], list[Source]], *, through_retries: bool = False) -> None:
         """Polls and works until a whole round brings nothing new."""
@@ -231,9 +236,10 @@ class Node:
             if self.bus.pump.commits == before:
                 return
 
-    def _follow_store(self) -> None:
-        if self.records.revision() != self._revision:
-            self.reconcile()
+    def _node_values(self) -> dict[str, str]:
+        """The placeholders' values that hold for every assembly. Later ones win."""
+        configuration = self.configuration
+        return {**configuration.placeholders, **configuration.surroundings.environment, **self.kept_values.for_node()}
 
     def _do_chores_until_closed(self) -> None:
         while not self._closing.wait(1):

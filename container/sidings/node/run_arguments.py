@@ -2,15 +2,13 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
 
-from sidings.api import DescriptorError, Problem
+from sidings.api import Problem
 from sidings.deployment.life_cycle import State
-from sidings.deployment.node import Node
-from sidings.deployment.plans import Plan
 from sidings.deployment.records import Record, digest_of
 from sidings.descriptors.archives import Archive
+from sidings.node.node import Node
 
 _FILE = "run.json"
 log = logging.getLogger(__name__)
@@ -24,7 +22,7 @@ def deploy_changes(node: Node, archives: Sequence[Archive], values: Mapping[str,
     now, wanted, only_values = {}, [], {}
     new_names: set[str] = set()
     for archive in archives:
-        name, digest = _name_of(node, archive), digest_of(archive.content)
+        name, digest = node.assemblies.name_of(archive), digest_of(archive.content)
         record, last = records.get(name, Record()), earlier.get(name, {})
         changed = {each: values[each] for each in values if last.get("values", {}).get(each) != marks[each]}
         is_repeated = name in now
@@ -45,12 +43,3 @@ def deploy_changes(node: Node, archives: Sequence[Archive], values: Mapping[str,
     if earlier | now != earlier:
         node.home.write(_FILE, earlier | now)
     return notices
-
-
-def _name_of(node: Node, archive: Archive) -> str:
-    """Empty for one that cannot be read, which the deployment reports along with all other problems."""
-    try:
-        with closing(Plan(node, archive)) as plan:
-            return plan.name
-    except DescriptorError:
-        return ""

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from sidings.api import crash_point
-from sidings.deployment.privacy import close_to_others
 from sidings.deployment.refusals import Refused
+from sidings.node.privacy import close_to_others
 from sidings.store.folders import sync_folder
 
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import logging
 import shutil
-from typing import TYPE_CHECKING
 
 import msgspec
 
-from sidings.deployment.ages import ClockHistory
+from sidings.bus.bus import Bus
+from sidings.node.ages import ClockHistory
+from sidings.node.configuration import Configuration
 from sidings.store.sqlite import Sqlite
-
-if TYPE_CHECKING:
-    from sidings.deployment.node import Node
 
 _PRUNE_EVERY = 600
 _ROWS_PER_COMMIT = 5000
@@ -22,19 +20,19 @@ log = logging.getLogger(__name__)
 
 
 class Upkeep:
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, bus: Bus, configuration: Configuration) -> None:
+        self._bus, self._configuration = bus, configuration
         self._next_pruning = 0.0
-        self._looked_at = node.clock.monotonic()
-        database = node.store.database
+        self._looked_at = bus.clock.monotonic()
+        database = bus.store.database
         # For a store that has no history of the clock yet. It is read before this run adds to the journal.
         last_step = database.read("SELECT time FROM sidings_journal ORDER BY position DESC LIMIT 1")
-        self._first_history = ClockHistory(last_step[0][0] if last_step else node.clock.time())
-        self._folders = {node.home.path, *([database.path.parent] if isinstance(database, Sqlite) else [])}
+        self._first_history = ClockHistory(last_step[0][0] if last_step else bus.clock.time())
+        self._folders = {configuration.home, *([database.path.parent] if isinstance(database, Sqlite) else [])}
 
     def watch_disk(self) -> None:
         """Sources stop while there is room left to deliver what they took."""
-        bus, least = self._node.bus, self._node.configuration.least_free_mb
+        bus, least = self._bus, self._configuration.least_free_mb
         full = next((each for each in self._folders if shutil.disk_usage(each).free < least * 2**20), None)
         reason = f"The disk of {full} has less than {least:,} MB free, so nothing is taken in." if full else None
         if reason != bus.intake_closed:
@@ -43,23 +41,23 @@ class Upkeep:
 
     def prune(self) -> None:
         """Only the journal and the keys of what was taken in. Exchanges, state and receipts are never pruned."""
-        node = self._node
-        if node.clock.monotonic() >= self._next_pruning:
+        bus = self._bus
+        if bus.clock.monotonic() >= self._next_pruning:
             history = self._look_at_clock()
             for _ in range(_COMMITS_PER_TURN):
-                if node.bus.write(lambda _: self._prune_some(history)) < _ROWS_PER_COMMIT:
-                    self._next_pruning = node.clock.monotonic() + _PRUNE_EVERY
-                    node.store.blobs.look_for_orphans()
+                if bus.write(lambda _: self._prune_some(history)) < _ROWS_PER_COMMIT:
+                    self._next_pruning = bus.clock.monotonic() + _PRUNE_EVERY
+                    bus.store.blobs.look_for_orphans()
                     return
 
     def _look_at_clock(self) -> ClockHistory:
         """The history is in the store, so that a node which joins with a wrong clock sees the gap too."""
-        node, settings = self._node, self._node.configuration
-        before = msgspec.convert(node.store.fact("clock"), ClockHistory | None) or self._first_history
-        now, monotonic = node.clock.time(), node.clock.monotonic()
+        bus, settings = self._bus, self._configuration
+        before = msgspec.convert(bus.store.fact("clock"), ClockHistory | None) or self._first_history
+        now, monotonic = bus.clock.time(), bus.clock.monotonic()
         measured = monotonic - self._looked_at
         history = before.at(now, measured).within(max(settings.keep_journal, settings.keep_keys).total_seconds())
-        node.bus.write(lambda _: node.store.set_fact("clock", history))
+        bus.write(lambda _: bus.store.set_fact("clock", history))
         self._looked_at = monotonic
         if abs(days := (now - before.seen - measured) / 86400) >= _DAYS_WORTH_A_WARNING:
             log.warning(
@@ -71,7 +69,7 @@ class Upkeep:
         return history
 
     def _prune_some(self, history: ClockHistory) -> int:
-        run, settings = self._node.store.database.execute, self._node.configuration
+        run, settings = self._bus.store.database.execute, self._configuration
         # The journal's time has no index: its oldest rows are its first, but for those that a wrong clock put ahead.
         journal = run(
             "DELETE FROM sidings_journal WHERE time < ? AND position IN"

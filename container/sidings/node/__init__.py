@@ -1,0 +1,1 @@
+"""Puts the parts together into a node. Only this package knows them all."""
