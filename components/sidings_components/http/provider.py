@@ -18,11 +18,13 @@ from sidings.api import (
     Step,
     setting,
 )
-from sidings_kit.http.calling import WORKERS, Client
+from sidings_components.http.paging import Pager, Paging
+from sidings_kit.http.calling import Client
 from sidings_kit.http.settings import CallingSettings
 from sidings_kit.http.urls import as_written
 from sidings_kit.http.writing import Body, body_of
 
+_PAGING_WORKERS = 4
 _SLOT = re.compile(r"\{([^{}]*)\}")
 
 
@@ -43,6 +45,7 @@ class CallerSettings(CallingSettings):
         "What is sent: the message, as multipart/related if it has attachments, or its one attachment as it is.",
         default="message",
     )
+    paging: Paging | None = setting("Asks for page after page, and sends each to the output out.", default=None)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,10 +58,10 @@ class CallerSettings(CallingSettings):
 
 
 class HttpCaller(Provider[CallerSettings]):
-    workers = WORKERS
-
     def __init__(self, settings: CallerSettings, context: Context) -> None:
         super().__init__(settings, context)
+        self.workers = min(settings.workers, _PAGING_WORKERS) if settings.paging else settings.workers
+        self.needs_outputs = ("out",) if settings.paging else ()
         self._slots = _SLOT.findall(settings.url)
         self.notices = settings.check_tls()
 
@@ -67,13 +70,18 @@ class HttpCaller(Provider[CallerSettings]):
         self._client = Client(
             settings, settings.url, self.context, repeatable=settings.repeatable or settings.method == "GET"
         )
+        self._pager = settings.paging and Pager(settings.paging, self._client, settings.method, self.workers)
 
     def close(self) -> None:
         self._client.close()
 
     def handle(self, exchange: Exchange, step: Step) -> None:
         message = exchange.message
-        response = self._client.request(self.settings.method, self._url(message), self._body(message), exchange, step)
+        url, body = self._url(message), self._body(message)
+        if self._pager:
+            self._pager.send_pages(url, body, exchange, step)
+            return
+        response = self._client.request(self.settings.method, url, body, exchange, step)
         if not response.is_success:
             raise Fault(response.message, response.with_body)
         if self._client.wants_reply(exchange):

@@ -36,7 +36,7 @@ from sidings_components.soap.envelopes import (
     wrap,
 )
 from sidings_components.soap.settings import CallerSettings
-from sidings_kit.http.calling import WORKERS, Client, Response
+from sidings_kit.http.calling import Client, Response
 from sidings_kit.http.failures import BadGateway
 from sidings_kit.http.urls import as_written
 from sidings_kit.wsdl.contracts import Contract, Operation
@@ -49,10 +49,9 @@ _WS_SECURITY = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecuri
 
 
 class SoapCaller(Provider[CallerSettings]):
-    workers = WORKERS
-
     def __init__(self, settings: CallerSettings, context: Context) -> None:
         super().__init__(settings, context)
+        self.workers = settings.workers
         self._url = as_written(settings.url)
         self.notices = settings.check_tls()
         self._version = SOAP_12 if settings.soap_version.endswith("2") else SOAP_11

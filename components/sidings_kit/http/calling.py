@@ -25,13 +25,14 @@ from sidings.api import (
     Step,
     tls_failure,
 )
-from sidings_kit.http.headers import ID_HEADER, STATUS, headers_of, properties_of, retry_after
+from sidings_kit.http.headers import ID_HEADER, STATUS, basic, headers_of, next_link, properties_of, retry_after
+from sidings_kit.http.oauth import Tokens
+from sidings_kit.http.pacing import Pacer
 from sidings_kit.http.reading import read_message, readable
-from sidings_kit.http.settings import CallingSettings, basic
+from sidings_kit.http.settings import CallingSettings
 from sidings_kit.http.urls import ShownUrl
 from sidings_kit.http.writing import Body
 
-WORKERS = 32
 _SHOWN = 2000
 _HEADER_BYTES = 2**16
 _HEADERS = 256
@@ -47,6 +48,7 @@ class Response(NamedTuple):
     """With the properties and environment of the request."""
     retry_after: float
     """The seconds for which the server asks to be left alone."""
+    next_link: str
 
     @property
     def is_success(self) -> bool:
@@ -76,6 +78,9 @@ class Client:
         self._headers = {each.name: each.value for each in settings.header}
         if settings.authorization:
             self._headers["Authorization"] = settings.authorization
+        self._proxy = f"http://{settings.proxy_host}:{settings.proxy_port}" if settings.proxy_host else None
+        self._pacer = Pacer(settings.rate_limit, context)
+        self._tokens = settings.oauth and Tokens(settings.oauth, context, settings.tls, self._proxy_with_login())
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name=f"{context.address} calls", daemon=True)
         self._thread.start()
@@ -92,7 +97,15 @@ class Client:
         return exchange.pattern in (Pattern.IN_OUT, Pattern.IN_OPTIONAL_OUT) or self._context.output("out") is not None
 
     def request(
-        self, method: str, url: URL, body: Body | None, exchange: Exchange, step: Step, own: Mapping[str, str] = {}
+        self,
+        method: str,
+        url: URL,
+        body: Body | None,
+        exchange: Exchange,
+        step: Step,
+        own: Mapping[str, str] = {},
+        *,
+        noted: bool = True,
     ) -> Response:
         """Raises `Outage` and `OutcomeUnknown`. Any other status is for the caller to judge."""
         forwarded, unfit = headers_of(exchange.message.properties if self._settings.forward_properties else {})
@@ -102,15 +115,39 @@ class Client:
         for more in (body.headers if body else {}, own, self._headers):
             headers.update(more)
         headers.update({ID_HEADER: exchange.id, "traceparent": exchange.traceparent})
-        call = self._request(method, url, body, headers, exchange.message)
-        response = asyncio.run_coroutine_threadsafe(call, self._loop).result()
+        response = self._send(method, url, body, headers, exchange.message)
+        if response.status == 401 and self._tokens:
+            # A token may be revoked before its time.
+            response = self._send(method, url, body, headers, exchange.message)
         if response.status in (429, 503):
             pause = f" It asks for a pause of {response.retry_after:,.0f} s." if response.retry_after else ""
+            self._pacer.pause(response.retry_after, response.with_body + pause)
             raise Outage(response.with_body + pause, retry_after=response.retry_after)
         if response.status in (502, 504):
             raise self._unknown(f"{response.with_body.rstrip('.')}. That is a gateway's answer")
-        step.note(response.summary)
+        if noted:
+            step.note(response.summary)
         return response
+
+    def _send(self, method: str, url: URL, body: Body | None, headers: CIMultiDict[str], request: Message) -> Response:
+        self._pacer.wait_turn()
+        if token := self._tokens and self._tokens.current():
+            headers["Authorization"] = f"Bearer {token}"
+        call = self._request(method, url, body, headers, request)
+        response = asyncio.run_coroutine_threadsafe(call, self._loop).result()
+        if response.is_success or not (self._tokens and token):
+            return response
+        if response.status == 401:
+            self._tokens.refused(token)
+        # An error page may quote the token, and goes into the journal.
+        page = response.message
+        return response._replace(
+            message=page.with_content(page.content.replace(token.encode(), b"***"), page.media_type)
+        )
+
+    def _proxy_with_login(self) -> str | None:
+        user, password = self._settings.proxy_user, self._settings.proxy_password
+        return str(URL(self._proxy).with_user(user).with_password(password)) if self._proxy and user else self._proxy
 
     async def _request(
         self, method: str, url: URL, body: Body | None, headers: CIMultiDict[str], request: Message
@@ -132,7 +169,7 @@ class Client:
                     headers=headers,
                     allow_redirects=False,
                     ssl=settings.tls() if url.scheme == "https" else True,
-                    proxy=f"http://{settings.proxy_host}:{settings.proxy_port}" if settings.proxy_host else None,
+                    proxy=self._proxy,
                     proxy_headers=proxy_headers,
                     trace_request_ctx=progress,
                 ) as response,
@@ -171,7 +208,7 @@ class Client:
         message = Message(reply.content, reply.media_type, properties, environment, reply.attachments)
         reason = (response.reason or "").encode(errors="replace").decode()
         pause = retry_after(response.headers, self._context.now()) if status in (429, 503) else 0
-        return Response(place, status, reason, message, pause)
+        return Response(place, status, reason, message, pause, next_link(response.headers.getall("Link", ())))
 
     def _unknown(self, what: str) -> Exception:
         if self._repeatable:

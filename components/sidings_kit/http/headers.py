@@ -1,5 +1,6 @@
 """Which HTTP headers are a message's properties, in both directions."""
 
+import base64
 import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -15,6 +16,8 @@ _LONGEST_PAUSE = 3600
 _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}")
 _VALUE = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]{0,8000}")
 _NOT_UTF8 = re.compile(r"[\ud800-\udfff]")
+_LINK = re.compile(r'<([^<>]*)>((?:"[^"]*"|[^"<])*)')
+_LINK_PARAMETER = re.compile(r';\s*([\w*-]+)\s*=\s*("[^"]*"|[^;,\s]*)')
 _OF_ONE_HOP = re.compile(
     r"connection|keep-alive|te|trailer|transfer-encoding|upgrade|http2-settings|expect|via|host|forwarded|x-real-ip"
     r"|content-(type|length|encoding|md5|digest|range|transfer-encoding)|digest|range|mime-version|accept|accept-"
@@ -34,6 +37,10 @@ def is_header(name: str, value: str) -> bool:
 
 def is_credential(name: str) -> bool:
     return bool(_CREDENTIAL.search(name.lower()))
+
+
+def basic(user: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
 @lru_cache(maxsize=1024)
@@ -68,6 +75,15 @@ def headers_of(properties: Mapping[str, Any]) -> tuple[dict[str, str], list[str]
         else:
             unfit.append(name)
     return headers, unfit
+
+
+def next_link(headers: Iterable[str]) -> str:
+    """Where these Link headers say that the next page is, as they spell it."""
+    for target, parameters in _LINK.findall(", ".join(headers)):
+        for name, value in _LINK_PARAMETER.findall(parameters):
+            if name.lower() == "rel" and "next" in value.strip('"').lower().split():
+                return str(target).strip()
+    return ""
 
 
 def retry_after(headers: Mapping[str, str], now: datetime) -> float:

@@ -1,6 +1,5 @@
 """The settings that the http and soap components share."""
 
-import base64
 import os
 import ssl
 from functools import lru_cache
@@ -9,7 +8,11 @@ from typing import ClassVar
 from urllib.parse import urlsplit
 
 from sidings.api import Problem, Secret, Settings, setting
-from sidings_kit.http.headers import is_credential, is_header
+from sidings_kit.http.headers import basic, is_credential, is_header
+from sidings_kit.http.oauth import OAuthSettings
+from sidings_kit.http.pacing import Rate
+
+_WORKERS = 32
 
 
 class Header(Settings):
@@ -115,15 +118,27 @@ class CallingSettings(PeerSettings):
     repeatable: bool = setting(
         "The call does no harm when made twice, so one whose outcome is unknown is tried again.", default=False
     )
+    oauth: OAuthSettings | None = setting("Gets Bearer tokens by OAuth2, in place of a user or token.", default=None)
+    rate_limit: Rate | None = setting("The most requests that a node makes, such as 10/s or 1000/h.", default=None)
     ca: Path | None = setting("A PEM file of the certificates to trust, in place of the system's.", default=None)
     proxy_host: str = setting("An HTTP proxy to go through.", default="")
     proxy_port: int = setting("The proxy's port.", default=80)
     proxy_user: str = setting("The user name for the proxy.", default="")
     proxy_password: Secret | None = setting("That user's password.", default=None)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.oauth and self.authorization:
+            raise self.error("oauth", "give oauth, a user or a token, and only one of them.")
+
     @property
     def trusted(self) -> Path | None:
         return self.ca
+
+    @property
+    def workers(self) -> int:
+        """With a rate limit, so few that a worker's turn is never more than one period away."""
+        return min(_WORKERS, self.rate_limit.count) if self.rate_limit else _WORKERS
 
     def check_url(self, field_name: str, url: str) -> None:
         try:
@@ -134,12 +149,8 @@ class CallingSettings(PeerSettings):
         if not usable or " " in parts.netloc:
             # Not quoted, since its path may be a secret.
             raise self.error(field_name, f"{field_name} is not a URL to call. Write one such as https://host/path.")
-        if parts.username and self.authorization:
+        if parts.username and (self.authorization or self.oauth):
             raise self.error(field_name, "the URL holds credentials, and so do the settings. Keep one of them.")
-
-
-def basic(user: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
 @lru_cache(maxsize=64)
