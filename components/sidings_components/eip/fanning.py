@@ -39,7 +39,7 @@ class ScatterGather:
 
 
 class Splitter:
-    reads = ("test", "attachment_mode", *_GATHERING)
+    reads = ("test", "attachment_mode", "allow_empty", *_GATHERING)
 
     def __init__(self, settings: PatternSettings, context: Context) -> None:
         [self._target] = targets_of(settings, context.outputs, 1, 1)
@@ -51,7 +51,7 @@ class Splitter:
             parts = self._path.split(message, PART_LIMIT)
         else:
             parts = [_alone(each, message) for each in message.attachments]
-        if not parts:
+        if not (parts or relay.settings.allow_empty):
             cause = f"{self._path} selects nothing" if self._path else "the message has no attachment"
             raise Rejected(f"There is nothing to split: {cause}.")
         # A path limits only the content of its parts, and each part repeats the attachments too.

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from sidings.api import Context, DescriptorError, Exchange, Provider, Rejected, Step
 from sidings_components.eip.aggregator import EXPIRE, Aggregator
 from sidings_components.eip.fanning import Dispatcher, ScatterGather, Splitter
+from sidings_components.eip.idempotent_receiver import IdempotentReceiver
 from sidings_components.eip.routing import Bridge, DynamicRouter, Router, RoutingSlip
 from sidings_components.eip.settings import PatternSettings
 from sidings_components.eip.targets import Relay
@@ -31,6 +32,7 @@ _PATTERNS: dict[str, Callable[[PatternSettings, Context], IntegrationPattern]] =
     "aggregator": Aggregator,
     "wire-tap": WireTap,
     "bridge": Bridge,
+    "idempotent-receiver": IdempotentReceiver,
 }
 
 
@@ -42,15 +44,17 @@ class PatternProvider(Provider[PatternSettings]):
         super().__init__(settings, context)
         self._pattern = _PATTERNS[settings.pattern](settings, context)
         self._report_unused_settings()
+        self.stateful = isinstance(self._pattern, Aggregator | IdempotentReceiver)
         if isinstance(self._pattern, Aggregator):
-            self.stateful, self.admin_operations = True, self._pattern.admin_operations
+            self.admin_operations = self._pattern.admin_operations
             self.needs_outputs = [EXPIRE] if settings.expire_after else []
 
     def handle(self, exchange: Exchange, step: Step) -> None:
         self._pattern.apply(Relay(self.settings, exchange, step))
 
     def handle_timer(self, name: str, step: Step) -> None:
-        self._aggregator.handle_timer(name, step)
+        receiver = self._pattern if isinstance(self._pattern, IdempotentReceiver) else self._aggregator
+        receiver.handle_timer(name, step)
 
     def administer(self, operation: str, arguments: Mapping[str, Any], step: Step) -> Any:
         return self._aggregator.administer(operation, arguments, step)

@@ -34,6 +34,7 @@ class PatternSettings(Settings):
         "aggregator",
         "wire-tap",
         "bridge",
+        "idempotent-receiver",
     ] = setting("What to do with each message. `splitter-gather` is the same as `splitter`.", aka=("eip",))
     test: tuple[MessagePath, ...] = setting(
         "For the routers, the condition for each target. For the splitter, the parts. "
@@ -45,12 +46,15 @@ class PatternSettings(Settings):
         "For the router, in place of `test`: the operation that chooses each target.", default=()
     )
     correlation: MessagePath | None = setting(
-        "For the aggregator, the value that names a message's group. Without it there is one group.",
+        "For the aggregator, the value that names a message's group. Without it there is one group. "
+        "For the idempotent receiver, a message's id.",
         default=None,
         aka=("aggregator-correlation",),
     )
     expire_after: timedelta | None = setting(
-        "For the aggregator, how long a group may stay open before it leaves by the output `expire`.", default=None
+        "For the aggregator, how long a group may stay open before it leaves by the output `expire`. "
+        "For the idempotent receiver, how long an id is remembered: by default, 30 days.",
+        default=None,
     )
     root_element: RootName | None = setting(
         "The root of a document that joins several messages, as `name` or `{namespace}name`.",
@@ -61,6 +65,9 @@ class PatternSettings(Settings):
         "What the wire tap copies. By default, the request.", default=None
     )
     attachment_mode: bool = setting("For the splitter, in place of `test`: one part per attachment.", default=False)
+    allow_empty: bool = setting(
+        "For the splitter: a message with no part ends here. Otherwise it is refused.", default=False
+    )
     parallel: int | None = setting(
         "How many calls a request may have under way: by default one for the splitter, and all for scatter-gather.",
         default=None,

@@ -1,4 +1,4 @@
-"""Follows the archives in the home's deploy/ folder."""
+"""Follows the archives and files of flows in the home's deploy/ folder."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from sidings.deployment.records import Kind, Record, Records, digest_of
 from sidings.deployment.refusals import Refused, WrongUsage
 from sidings.deployment.scratch import Scratch
 from sidings.descriptors.archives import Archive, Unpacker, pack
+from sidings.descriptors.flows import is_flows
 from sidings.descriptors.jbi import Component, Library
 from sidings.store.codec import storable
 
@@ -88,7 +89,7 @@ class HotDeploy:
     def _follow(self, name: str, file: Path | None, done: dict[str, Any] | None) -> None:
         now = None
         if file:
-            if not zipfile.is_zipfile(file):
+            if not (is_flows(file.name) or zipfile.is_zipfile(file)):
                 raise Refused(f"{file} is not a whole zip archive.")
             archive = pack(file)
             if done and done["digest"] == digest_of(archive.content):
@@ -121,10 +122,17 @@ class HotDeploy:
 
 
 def _is_archive(path: Path) -> bool:
-    return path.suffix.lower() in (".zip", ".jar") and not path.name.startswith(".") and path.is_file()
+    is_known = path.suffix.lower() in (".zip", ".jar") or is_flows(path.name)
+    return is_known and not path.name.startswith(".") and path.is_file()
 
 
 def _signature(path: Path) -> object:
+    """A file of flows changes with the files that it may name."""
+    files = sorted(each for each in path.parent.rglob("*") if not _is_archive(each)) if is_flows(path.name) else []
+    return [_state_of(each) for each in (path, *files)]
+
+
+def _state_of(path: Path) -> object:
     with suppress(FileNotFoundError):
         status = path.stat()
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -25,7 +25,9 @@ from sidings.deployment.records import SiteValues
 from sidings.deployment.scratch import Scratch
 from sidings.deployment.unit_builder import PlannedEndpoint, PlannedUnit, UnitBuilder, component_named, own_elements
 from sidings.descriptors.archives import Archive, Tree, Unpacker
-from sidings.descriptors.jbi import Assembly, Connection, Services
+from sidings.descriptors.flow_units import is_step, write_out
+from sidings.descriptors.flows import Flows
+from sidings.descriptors.jbi import Assembly, Connection, Services, descriptor_of
 from sidings.descriptors.placeholders import Placeholders
 from sidings.descriptors.settings_reader import SettingsReader
 from sidings.descriptors.surroundings import Surroundings
@@ -62,7 +64,7 @@ class Plan:
         try:
             self.tree = self._unpacker.open(archive)
             descriptor = self.tree.descriptor
-            if not isinstance(descriptor, Assembly | Services):
+            if not isinstance(descriptor, Assembly | Services | Flows):
                 raise DescriptorError(descriptor.problem(f"this is a {descriptor.kind}. Use `sidings install`."))
         except BaseException:
             self.close()
@@ -97,7 +99,28 @@ class Plan:
             self.problems += descriptor.problems
             self.connections = descriptor.connections
             self._add_units(descriptor, catalog, site)
+        elif isinstance(descriptor, Flows):
+            self._add_flows(descriptor, catalog, site)
         self._check_together()
+
+    def _add_flows(self, flows: Flows, catalog: Catalog, site: SiteValues) -> None:
+        written = write_out(flows, self.tree.root, [each.descriptor for each in catalog.by_name.values()])
+        assembly = descriptor_of(written.assembly, flows.file)
+        assert isinstance(assembly, Assembly)
+        self.problems += written.problems
+        self.connections = assembly.connections
+        for unit in written.units:
+            tree = Tree(self.tree.root, self.tree.label, descriptor_of(unit.descriptor, flows.file))
+            before = len(self.problems)
+            with self._collecting():
+                component = catalog.by_name[unit.component]
+                if unit.is_source and component.class_for("consumer") is None:
+                    raise DescriptorError(flows.problem(f'"{unit.component}" is no source. Make it a step.', unit.line))
+                self._add_unit(unit.name, tree, component, catalog, site)
+            self.problems[before:] = map(unit.reworded, self.problems[before:])
+        for planned in self.units:
+            # A step that is missing has a problem of its own.
+            planned.consumes = [each for each in planned.consumes if not is_step(each[0])]
 
     def _add_units(self, descriptor: Assembly, catalog: Catalog, site: SiteValues) -> None:
         names: Counter[str] = Counter()

@@ -31,6 +31,7 @@ from sidings.api import (
 from sidings.bus.binding import INTERNAL, Binding
 from sidings.deployment.context import EndpointContext, Host
 from sidings.deployment.life_cycle import State
+from sidings.deployment.passing_on import pass_on
 from sidings.descriptors.jbi import Port, Services
 from sidings.descriptors.ports import PORT_NAMESPACES, ConsumesSettings, PortSettings, ProvidesSettings
 from sidings.descriptors.settings import fields_of
@@ -188,7 +189,10 @@ class UnitBuilder:
         )
 
         def build() -> Any:
-            return reader.surroundings.endpoint(component.descriptor, kind(settings, context))
+            endpoint = reader.surroundings.endpoint(component.descriptor, kind(settings, context))
+            if isinstance(common, ProvidesSettings) and common.pass_on:
+                pass_on(endpoint, common, component.descriptor)
+            return endpoint
 
         try:
             endpoint = build()

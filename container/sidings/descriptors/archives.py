@@ -7,10 +7,12 @@ import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from sidings.descriptors import flows
+from sidings.descriptors.flow_files import names_in_flows, names_in_python
 from sidings.descriptors.jbi import DESCRIPTOR_LIMIT, Assembly, Descriptor, UnitEntry, read_descriptor
 from sidings.descriptors.problems import DescriptorError, Problem
 
@@ -19,10 +21,13 @@ UNPACKED_LIMIT = 2**30
 ENTRY_LIMIT = 20_000
 STANDARD_DESCRIPTOR = "META-INF/jbi.xml"
 _DESCRIPTORS = (STANDARD_DESCRIPTOR, "jbi.xml")
-_FORMS = "Give a JBI archive, its source folder, or one unit's jbi.xml."
+_FLOWS = "META-INF/flows.yaml"
+_FORMS = "Give a .yaml file of flows, a JBI archive, its source folder, or one unit's jbi.xml."
 _LITTER = ("__pycache__", "__MACOSX")
 # What may name a file in XML: an attribute's value or an element's text.
 _MENTIONS = re.compile(rb"""(?<=["'>])\s*([^"'<>\n\0]{1,200}\.\w{1,10})\s*(?=["'<])""")
+# Settings name keys and databases by paths on the node. An archive goes into the store, and may be handed around.
+_PRIVATE = re.compile(rb"\ASQLite format 3\0|-----BEGIN [A-Z ]*PRIVATE KEY-----(\s|\\n)+[\w+/-]{9}")
 
 
 @dataclass(frozen=True)
@@ -50,9 +55,11 @@ def _refusal(label: str, text: str) -> DescriptorError:
 def pack(path: Path) -> Archive:
     label = str(path)
     try:
+        if file := flows_file(path):
+            return _pack_flows(file)
         if path.is_dir():
             _descriptor_in(path, label)
-            return Archive(_zip(_files_in(path), label), label, path.resolve().name)
+            return Archive(zipped(_files_in(path), label), label, path.resolve().name)
         if path.suffix.lower() != ".xml":
             if path.stat().st_size > ARCHIVE_LIMIT:
                 raise _refusal(label, f"an archive may hold at most {ARCHIVE_LIMIT // 2**20} MiB.")
@@ -61,12 +68,43 @@ def pack(path: Path) -> Archive:
         root = folder.parent if folder.name == "META-INF" else folder
         descriptor = read_file(path, label)
         if isinstance(descriptor, Assembly):
-            return Archive(_zip(_files_in(root) | {STANDARD_DESCRIPTOR: path}, label), label, root.name)
+            return Archive(zipped(_files_in(root) | {STANDARD_DESCRIPTOR: path}, label), label, root.name)
         files = {each.relative_to(root).as_posix(): each for each in _mentioned(path, root, root, {path.resolve()})}
         name = root.name if path.name == "jbi.xml" else path.stem
-        return Archive(_zip(files | {STANDARD_DESCRIPTOR: path}, label), label, name)
+        return Archive(zipped(files | {STANDARD_DESCRIPTOR: path}, label), label, name)
     except OSError as error:
         raise _refusal(str(error.filename or label), f"cannot be read: {error.strerror}.") from None
+
+
+def flows_file(path: Path) -> Path | None:
+    """The path itself if it is a file of flows, or the only such file in a folder that has no descriptor."""
+    if not path.is_dir():
+        return path if flows.is_flows(path.name) else None
+    if any((path / name).is_file() for name in _DESCRIPTORS):
+        return None
+    found = sorted(each for each in path.iterdir() if flows.is_flows(each.name) and not each.name.startswith("."))
+    if len(found) > 1:
+        raise _refusal(str(path), f"holds several files of flows. Name them, as in {found[0]}.")
+    return found[0] if found else None
+
+
+def _pack_flows(path: Path) -> Archive:
+    with path.open("rb") as file:
+        content = file.read(DESCRIPTOR_LIMIT)
+    root, described = path.absolute().parent.resolve(), flows.read_flows(content, str(path), path.stem)
+    seen = {path.resolve()}
+    named = list(_existing(names_in_flows(described), root, root, seen))
+    for name in described.files:
+        listed = inside(root, name.value)
+        if listed is None or not listed.exists():
+            raise DescriptorError(described.problem(f'there is no "{name.value}" beside the flow.', name.line))
+        named += _files_in(listed).values() if listed.is_dir() else [listed]
+    files = {each.relative_to(root).as_posix(): each for each in named}
+    return Archive(zipped({**files, _FLOWS: content}, str(path)), str(path), path.stem)
+
+
+def files_beside_flows(tree: Tree) -> dict[str, Path]:
+    return {name: file for name, file in _files_in(tree.root).items() if name != _FLOWS}
 
 
 def standard_archive(tree: Tree, units: Mapping[UnitEntry, Tree]) -> bytes:
@@ -78,7 +116,7 @@ def standard_archive(tree: Tree, units: Mapping[UnitEntry, Tree]) -> bytes:
             folder = entry.artifact.removesuffix(".zip") + "/"
             files = {name: file for name, file in files.items() if not name.startswith(folder)}
             files[entry.artifact] = standard_archive(unit, {})
-    return _zip(files | {STANDARD_DESCRIPTOR: descriptor}, tree.label)
+    return zipped(files | {STANDARD_DESCRIPTOR: descriptor}, tree.label)
 
 
 def read_file(path: Path, label: str) -> Descriptor:
@@ -119,16 +157,28 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 def _mentioned(file: Path, folder: Path, root: Path, seen: set[Path]) -> Iterator[Path]:
     """The files that a lone descriptor names, and those that they name: its folder may hold much else."""
-    for mention in set(_MENTIONS.findall(file.read_bytes())):
-        path = inside(root, str(folder / mention.decode(errors="replace").strip()))
+    content = file.read_bytes()
+    names = {each.decode(errors="replace").strip() for each in _MENTIONS.findall(content)}
+    yield from _existing(names, folder, root, seen)
+    if file.suffix == ".py":
+        imported = {each if each.startswith(".") else str(root / each) for each in names_in_python(content)}
+        yield from _existing(imported, folder, root, seen)
+
+
+def _existing(names: Iterable[str], folder: Path, root: Path, seen: set[Path]) -> Iterator[Path]:
+    for name in names:
+        path = inside(root, str(folder / name))
         if path and path not in seen and path.is_file():
             seen.add(path)
+            with path.open("rb") as file:
+                if _PRIVATE.search(file.read(DESCRIPTOR_LIMIT)):
+                    continue
             yield path
             if path.stat().st_size <= DESCRIPTOR_LIMIT:
                 yield from _mentioned(path, path.parent, root, seen)
 
 
-def _zip(files: Mapping[str, Path | bytes], label: str) -> bytes:
+def zipped(files: Mapping[str, Path | bytes], label: str) -> bytes:
     """Equal files give equal bytes, so deploying them again is seen to change nothing."""
     if sum(len(each) if isinstance(each, bytes) else each.stat().st_size for each in files.values()) > ARCHIVE_LIMIT:
         raise _refusal(label, f"an archive may hold at most {ARCHIVE_LIMIT // 2**20} MiB.")
@@ -160,7 +210,14 @@ class Unpacker:
         self._count = 0
 
     def open(self, archive: Archive) -> Tree:
-        root = self.extract(io.BytesIO(archive.content), archive.label)
+        content = archive.content
+        if flows.is_flows(archive.label) and not content.startswith(b"PK\3\4"):
+            # The file itself, as a browser uploads it.
+            content = zipped({_FLOWS: content}, archive.label)
+        root = self.extract(io.BytesIO(content), archive.label)
+        if (root / _FLOWS).is_file():
+            described = flows.read_flows((root / _FLOWS).read_bytes(), archive.label, archive.default_name)
+            return Tree(root, str(Path(archive.label).parent), described)
         if archive.label.lower().endswith(".xml"):
             folder = Path(archive.label).parent
             label = str(folder.parent if folder.name == "META-INF" else folder)

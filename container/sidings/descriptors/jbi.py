@@ -12,6 +12,7 @@ from sidings.exchange.xml import BadXml, Element, child_elements, local_name, na
 JBI = "http://java.sun.com/xml/ns/jbi"
 SIDINGS = "urn:sidings"
 DEPLOYABLE_UNIT = "http://petals.ow2.org/extensions/jbi/1.0"
+XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 DESCRIPTOR_LIMIT = 4 * 2**20
 
 
@@ -36,6 +37,20 @@ class Connection:
     consumer: Address
     provider: Address
     line: int | None
+
+
+@dataclass(frozen=True)
+class ShortStep:
+    """A name that flows may use for a component with some of its settings given."""
+
+    name: str
+    description: str
+    settings: dict[str, str]
+    sets: str
+    """The setting that its value gives, or that each branch's `when` gives."""
+    branches: bool
+    rejoins: bool
+    """Each branch goes on to the next step. Otherwise that step is one more output."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +106,34 @@ class Component(Descriptor):
         return [self.name, *self.declared("alias")]
 
     @property
+    def namespaces(self) -> list[str]:
+        return self.declared("namespace")
+
+    @property
+    def is_binding(self) -> bool:
+        return self.type == "binding-component"
+
+    @property
+    def routes(self) -> bool:
+        """It passes messages on to its outputs itself, for callers too, so a flow does not do that for it."""
+        return bool(self.declared("routes"))
+
+    @property
+    def short_steps(self) -> list[ShortStep]:
+        return [
+            ShortStep(
+                each.get("name", ""),
+                each.get("about", ""),
+                {local_name(given): text_of(given) for given in child_elements(each)},
+                each.get("sets", ""),
+                branches="branches" in each.attrib,
+                rejoins=each.get("branches") == "rejoin",
+            )
+            for each in self.extensions
+            if each.tag == f"{{{SIDINGS}}}step" and self.namespaces
+        ]
+
+    @property
     def commands(self) -> dict[str, str]:
         """Each command's summary, by name."""
         return {each.get("name", ""): text_of(each) for each in self.extensions if each.tag == f"{{{SIDINGS}}}command"}
@@ -107,6 +150,10 @@ def read_descriptor(content: bytes, file: str) -> Descriptor:
         root = parse_xml(content)
     except BadXml as error:
         raise DescriptorError(Problem(file, error.line, f"not usable as XML: {error.cause}")) from None
+    return descriptor_of(root, file)
+
+
+def descriptor_of(root: Element, file: str) -> Descriptor:
     return _Reader(file).read(root)
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from datetime import timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from sidings.descriptors.jbi import SIDINGS
 from sidings.descriptors.settings import Settings, UnitFile, setting
+from sidings.exchange.message import Message
 from sidings.exchange.patterns import Pattern
 from sidings.exchange.xml import Element
 
@@ -16,6 +17,7 @@ CDK_NAMESPACES = (
 )
 PORT_NAMESPACES = (SIDINGS, *CDK_NAMESPACES)
 WORKER_LIMIT = 256
+SUBJECT = "javax.jbi.security.subject"
 
 
 class ExchangeProperty(Settings):
@@ -73,9 +75,25 @@ class ProvidesSettings(PortSettings):
     wsdl: UnitFile | None = setting("The service's description, which `soap` serves.", default=None)
     validate_wsdl: bool = setting("Check that the WSDL describes this interface and service.", default=True)
     offered: bool | None = setting("Other sites may reach it. The default is the component's.", default=None)
+    pass_on: Literal["reply", "request"] | None = setting(
+        "What goes on to the output `out` after each message, as in a [flow](../flows.md#from-step-to-step).",
+        default=None,
+    )
     forward_attachments: bool = setting("Copy the request's attachments to the reply.", default=False)
     forward_message_properties: bool = setting("Copy the request's properties to the reply.", default=False)
     forward_security_subject: bool = setting("Copy `javax.jbi.security.subject` to the reply.", default=False)
+
+    def finished_reply(self, request: Message, reply: Message, kind: str) -> Message:
+        """Adds what the unit wants on each `out` or `fault`."""
+        added: dict[str, Any] = {}
+        if self.forward_message_properties:
+            added = request.properties | reply.properties
+        elif self.forward_security_subject and SUBJECT in request.properties:
+            added = {SUBJECT: request.properties[SUBJECT]}
+        if self.forward_attachments:
+            reply = reply.with_attachments(*(each for each in request.attachments if each not in reply.attachments))
+        added |= self.properties(kind)
+        return reply.with_properties(added) if added else reply
 
 
 class ConsumesSettings(PortSettings):

@@ -14,13 +14,14 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from sidings.descriptors import values
 from sidings.descriptors.archives import Tree, inside
+from sidings.descriptors.jbi import XML_SPACE
 from sidings.descriptors.placeholders import Placeholders
 from sidings.descriptors.problems import DescriptorError, Problem, suggestion
 from sidings.descriptors.settings import Declaration, SettingField, Settings, UnitFile, fields_of
 from sidings.descriptors.surroundings import Surroundings
 from sidings.exchange.paths import MessagePath
 from sidings.exchange.secrets import redact
-from sidings.exchange.xml import Element, child_elements, local_name, namespace_of
+from sidings.exchange.xml import BadXml, Element, child_elements, local_name, namespace_of, parse_xml
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
 _PLAIN: dict[type, Any] = {str: str, bool: values.boolean, int: values.integer, float: values.number}
@@ -37,6 +38,8 @@ class _Written(NamedTuple):
         if self.attribute is not None:
             return self.attribute
         text = "".join([self.element.text or "", *(child.tail or "" for child in self.element)])
+        if self.element.get(XML_SPACE) == "preserve":
+            return text
         if declared and not len(self.element):
             is_tab = text == "\t" and declared.type is str
             if is_tab or (declared.takes_spaces and not text.strip(" \t")):
@@ -128,7 +131,7 @@ class SettingsReader:
         if declared.is_nested or declared.type is Element:
             if place.attribute is not None:
                 return self.report(place.element, f'"{name}" must be written as an element.')
-            return self._nested(declared.type, place.element) if declared.is_nested else place.element
+            return self._nested(declared.type, place.element) if declared.is_nested else self._xml(name, place)
         if place.attribute is None and (child_elements(place.element) or _own_attributes(place.element)):
             return self.report(place.element, f"<{name}> takes text alone. To give it XML, wrap that in <![CDATA[ ]]>.")
         try:
@@ -142,6 +145,20 @@ class SettingsReader:
             return self._convert(declared, text, place.element) if text else None
         except ValueError as error:
             return self.report(place.element, f'"{redact(text)[:200]}" will not do for "{name}". {error}')
+
+    def _xml(self, name: str, place: _Written) -> Element | None:
+        """A flow can only give XML as text."""
+        element, text = place.element, place.text_for(None)
+        if len(element) or not text.startswith("<"):
+            return element
+        try:
+            parsed = parse_xml(f"<{name}>{text}</{name}>".encode())
+        except BadXml as error:
+            self.report(element, f'"{name}" is not usable as XML: {error.cause}')
+            return None
+        element.text = None
+        element.extend(parsed)
+        return element
 
     def _convert(self, declared: SettingField, text: str, element: Element) -> Any:
         kind = declared.type

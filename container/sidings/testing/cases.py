@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from sidings.api import DescriptorError, Rejected
 from sidings.deployment.refusals import Refused, WrongUsage
-from sidings.descriptors.archives import Unpacker, pack
+from sidings.descriptors.archives import Unpacker, flows_file, pack
 from sidings.testing.cases_expecting import Expectations
 from sidings.testing.cases_file import FILE_NAME, Case, read_cases
 from sidings.testing.cases_stage import Failure, Stage
@@ -30,7 +30,12 @@ class Verdict(NamedTuple):
 def run_cases(assembly: Path, *, containing: str = "") -> Iterator[Verdict]:
     """Raises `DescriptorError` if the cases cannot be read or the assembly cannot be deployed."""
     with tempfile.TemporaryDirectory(prefix="sidings-test-") as scratch:
-        if assembly.is_dir() or assembly.suffix.lower() == ".xml":
+        if flows := flows_file(assembly):
+            # Several files of flows may share a folder.
+            own = flows.with_suffix(f".{FILE_NAME}")
+            folder, file = flows.parent, own if own.exists() else flows.with_name(FILE_NAME)
+            label = str(file)
+        elif assembly.is_dir() or assembly.suffix.lower() == ".xml":
             folder = assembly if assembly.is_dir() else assembly.parent
             folder = folder.parent if folder.name == "META-INF" else folder
             file, label = folder / FILE_NAME, str(folder / FILE_NAME)

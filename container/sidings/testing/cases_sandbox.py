@@ -112,7 +112,7 @@ class Sandbox(Surroundings):
     def endpoint(self, component: Component, endpoint: Any) -> Any:
         """The object stays, since its component may check it with others, and only what it does is replaced."""
         address = endpoint.context.address
-        leads_out = component.type == "binding-component" and component.name not in _CONFINED
+        leads_out = component.is_binding and component.name not in _CONFINED
         if not (leads_out or self._replaced & spellings(address)):
             return endpoint
         endpoint.open = endpoint.close = endpoint.start = endpoint.stop = endpoint.poll = lambda: None
