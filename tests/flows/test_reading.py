@@ -4,8 +4,8 @@ import io
 import zipfile
 
 import pytest
-from flow_files import write_flows
 
+from flow_files import write_flows
 from sidings.api import DescriptorError
 from sidings.descriptors.archives import Archive, pack
 

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from flow_files import write_flows
 
+from flow_files import write_flows
 from sidings.api import JSON, Fault, Message, Pattern, Rejected
 
 
