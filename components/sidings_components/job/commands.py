@@ -57,6 +57,12 @@ def _pairs(_context: click.Context, parameter: click.Parameter, given: tuple[str
     type=click.Path(dir_okay=False, path_type=Path),
     help="Load the good rows, and write the others to this new file.",
 )
+@click.option("--format", metavar="NAME", help="By default the file's content or name gives it.")
+@click.option("--sheet", metavar="NAME", help="Which sheet of a workbook.")
+@click.option("--record", metavar="PATH", help="Where the records are in JSON or XML, such as data/orders.")
+@click.option("--width", multiple=True, type=int, metavar="CHARACTERS", help="For fixed width: each field's in turn.")
+@click.option("--trailer", metavar="LINE", help="The last line, such as TRAILER,{rows},{sum:amount}.")
+@click.option("--unpacked-limit", type=int, metavar="BYTES", help="The most that a packed file may unpack to.")
 @click.option("--date-order", type=click.Choice(["DMY", "MDY", "YMD"]), help="How to read 03/04/2026.")
 @click.option("--date-format", multiple=True, metavar="CODES", help="For another spelling, such as %d%m%Y.")
 @click.option("--decimal-mark", type=click.Choice(["point", "comma"]), help="How to read 1,234 and 1.234.")
@@ -102,7 +108,7 @@ def _pairs(_context: click.Context, parameter: click.Parameter, given: tuple[str
 def load(
     file: Path, database: str, dry_run: bool, again: bool, only_new: bool, as_json: bool, origin: str, **options: Any
 ) -> None:
-    """Load one CSV file into a table, with no node.
+    """Load one file into a table, with no node.
 
     The file is loaded whole or not at all, and only once. Exits with 1 if it is refused or rows are rejected.
     """

@@ -115,7 +115,7 @@ class Load:
                 hashes.add(batch)
             with self._database.transaction() as connection:
                 if not self._issue(connection) and (history := self._history(connection)):
-                    rows = hashes.fingerprint(reader.layout.names, reader.has_line_end)
+                    rows = hashes.fingerprint(reader.names, reader.has_line_end)
                     self._loaded_before = history.rows_loaded_before(hashes, rows) if self._order.only_new else 0
                     self._judge(history, reader, hashes, rows, ())
                 connection.rollback()
@@ -172,7 +172,7 @@ class Load:
         replaced = receipts.supersede(connection, self._receipt) if history and order.rules.mode == "replace" else []
         deleted = writer.delete([each.id for each in replaced])
         writer.write(batches, leave_out=self._loaded_before, row_by_row=self._row_by_row)
-        rows = hashes.fingerprint(reader.layout.names, reader.has_line_end)
+        rows = hashes.fingerprint(reader.names, reader.has_line_end)
         if history:
             # Files that load side by side are judged one at a time, so that each sees the other's receipt.
             until_commit.enter_context(receipts.lock(connection, self._table.label, order.folder or order.file.origin))
@@ -187,11 +187,11 @@ class Load:
             writer.loaded,
             rejects.rows,
             reader.skipped + writer.skipped,
-            bool(reader.layout.header),
+            reader.header_lines,
             deleted,
             reader.detected_encoding,
             rejects.flaws,
-            reader.cells.notices(),
+            reader.notices(),
         )
 
     def _history(self, connection: sa.Connection) -> History | None:

@@ -10,7 +10,7 @@ from sidings.api import Rejected, crash_point
 from sidings_kit.folders.syncing import make_folder, sync_folder
 from sidings_kit.records.batches import BadRow
 from sidings_kit.records.faults import FAULT_LIMIT, Flaw
-from sidings_kit.records.file import FileReader
+from sidings_kit.records.file import FileReader, RejectsWriter
 
 _LONGEST_NAME = 255
 
@@ -58,15 +58,14 @@ class RejectsFile(Rejects):
         self._reader = reader
         self._name = name
         self._streams: list[BinaryIO] = []
+        self._rows: RejectsWriter | None = None
 
     def _write(self, bad: BadRow) -> None:
-        if not self._streams:
+        if not self._rows:
             self._open()
-            self._streams[0].write(self._reader.as_written(self._reader.head))
-        rows, faults = self._streams
-        text = bad.source.text
-        rows.write(self._reader.as_written(text if text.endswith(("\n", "\r")) else text + "\n"))
-        faults.writelines(f"{flaw.describe(self._name)}\n".encode() for flaw in bad.flaws)
+            self._rows = self._reader.rejects_writer(self._streams[0])
+        self._rows.write(bad.source)
+        self._streams[1].writelines(f"{flaw.describe(self._name)}\n".encode() for flaw in bad.flaws)
 
     def _open(self) -> None:
         try:
@@ -79,6 +78,8 @@ class RejectsFile(Rejects):
             ) from None
 
     def keep(self) -> None:
+        if self._rows:
+            self._rows.close()
         for stream, path in zip(self._streams, self._paths, strict=False):
             stream.flush()
             os.fsync(stream.fileno())
@@ -90,6 +91,8 @@ class RejectsFile(Rejects):
         self._streams = []
 
     def discard(self) -> None:
+        if self._rows:
+            self._rows.abandon()
         for stream, path in zip(self._streams, self._paths, strict=False):
             stream.close()
             _unfinished(path).unlink(missing_ok=True)

@@ -1,1 +1,12 @@
-"""Splits a file into messages, and writes messages as one file."""
+"""Splits a file into messages, and writes messages as one file. It brings the bundled formats too."""
+
+from __future__ import annotations
+
+from sidings.api import hook
+from sidings_components.records.formats import BUNDLED
+from sidings_kit.records.formats import Format
+
+
+@hook
+def sidings_formats() -> list[Format]:
+    return BUNDLED

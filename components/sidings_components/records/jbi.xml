@@ -6,5 +6,6 @@
     </identification>
     <component-class-name>sidings_components.records</component-class-name>
     <s:namespace>urn:sidings:records</s:namespace>
+    <s:extends>sidings_formats</s:extends>
   </component>
 </jbi>

@@ -33,6 +33,9 @@ class Source(NamedTuple):
 
     line: int
     text: str
+    cells: Sequence[str] = ()
+    record: Any = None
+    """Whatever else the format needs to write it again, or to say where it is."""
 
 
 class BadRow(NamedTuple):

@@ -13,6 +13,14 @@ from sidings_kit.records.rules import Fill
 from sidings_kit.records.values.columns import Column, ColumnReader, Conventions, Undecided
 from sidings_kit.records.values.dates import Day
 from sidings_kit.records.values.kinds import Text, Unfit
+from sidings_kit.records.values.numbers import Whole
+from sidings_kit.records.values.typed import Typed
+
+
+def line_column() -> ColumnReader:
+    """Describes the last column of batches that were read with their lines."""
+    kind = Whole((), 64)
+    return ColumnReader(Column("sidings_line", kind, nullable=False), kind, Conventions())
 
 
 class Stop(NamedTuple):
@@ -23,8 +31,20 @@ class Stop(NamedTuple):
 
 
 class Cells:
-    def __init__(self, matcher: Matcher, fields: Sequence[Column | None], sources: Mapping[str, str]) -> None:
-        """`fields` has the column of each field, and `sources` what a column can be filled from."""
+    def __init__(
+        self,
+        matcher: Matcher,
+        fields: Sequence[Column | None],
+        sources: Mapping[str, str],
+        *,
+        like: Cells | None = None,
+        is_typed: bool = False,
+    ) -> None:
+        """`fields` has the column of each field, and `sources` what a column can be filled from.
+
+        Batches get the columns of `like`, in its order.
+        """
+        self._is_typed = is_typed
         self._rules = rules = matcher.rules
         self.table_columns = matcher.columns
         self._width = len(fields)
@@ -34,6 +54,8 @@ class Cells:
             (index, self._of_file(each, empties.get(each.name))) for index, each in enumerate(fields) if each
         ]
         """With the index of each one's field."""
+        if like and self.readers:
+            self._arrange([reader.name for _, reader in like.readers])
         self.filled = {each: self._fill(each, matcher.column(each.column, "fill"), sources) for each in rules.fill}
         self.constants = [value for _, value in self.filled.values()]
         self.columns = [reader for _, reader in self.readers] + [reader for reader, _ in self.filled.values()]
@@ -42,11 +64,11 @@ class Cells:
     def is_as_written(self, column: Column | None) -> bool:
         return "*" in self._rules.as_written or column in self._as_written
 
-    def read(self, rows: Sequence[Sequence[str]], sources: list[Source]) -> tuple[ListBatch, list[BadRow], Stop | None]:
+    def read(self, sources: list[Source]) -> tuple[ListBatch, list[BadRow], Stop | None]:
         """The good rows and the bad ones. After a stop there are no good ones."""
         flaws: dict[int, list[Flaw]] = {}
         stops: list[Stop] = []
-        fields = list(zip(*rows, strict=True)) or [()] * self._width
+        fields = list(zip(*(each.cells for each in sources), strict=True)) or [()] * self._width
         columns = [_read_column(reader, at + 1, fields[at], sources, flaws, stops) for at, reader in self.readers]
         bad = [BadRow(sources[index], each) for index, each in flaws.items()]
         if stops:
@@ -64,13 +86,18 @@ class Cells:
             if isinstance(each.kind, Day) and each.proof and each.is_settled
         ]
 
+    def _arrange(self, names: Sequence[str]) -> None:
+        if odd := sorted({reader.name for _, reader in self.readers} ^ set(names)):
+            cause = "only some files of the zip have this column. Give them all the same columns, or send them apart."
+            raise Unreadable(Flaw(None, odd[0], cause))
+        self.readers.sort(key=lambda each: names.index(each[1].name))
+
     def _of_file(self, column: Column, empty: str | None) -> ColumnReader:
         rules = self._rules
         if empty or (empty == "" and not isinstance(column.kind, Text)):
             _, empty = self._constant(replace(column, nullable=False), empty, "setting empty")
-        conventions = Conventions(
-            None, frozenset(rules.null) - {""}, empty, rules.escape_mark, self.is_as_written(column)
-        )
+        nulls, escape = frozenset(rules.null) - {""}, "" if self._is_typed else rules.escape_mark
+        conventions = Conventions(None, nulls, empty, escape, self.is_as_written(column), self._is_typed)
         return self._reader(column, conventions)
 
     def _reader(self, column: Column, conventions: Conventions) -> ColumnReader:
@@ -116,9 +143,10 @@ def _read_column(
         return [each or None for each in cells]
     _observe(reader, cells, sources)
     values: list[str | None] = []
+    read = reader.read_typed if reader.conventions.is_typed else reader.read
     for cell, source in zip(cells, sources, strict=True):
         try:
-            values.append(reader.read(cell, source.line))
+            values.append(read(cell, source.line))
         except Unfit as unfit:
             cause = f"{quoted(cell) if cell.strip() else 'the cell'} {unfit}."
             flaws.setdefault(len(values), []).append(Flaw(source.line, reader.name, cause, unfit.settings, field))
@@ -137,6 +165,6 @@ def _observe(reader: ColumnReader, cells: Sequence[str], sources: Sequence[Sourc
     for cell, source in zip(cells, sources, strict=True):
         if reader.is_settled:
             return
-        if cell not in seen:
+        if cell not in seen and not isinstance(cell, Typed):
             seen.add(cell)
             reader.observe(cell, source.line)

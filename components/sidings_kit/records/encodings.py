@@ -42,9 +42,8 @@ _BETWEEN_WORDS = re.compile(
 # Another reading must beat Windows-1252 by this much. test_encodings.py measures both kinds of error.
 _CLEARLY_HIGHER = 1.25
 _OTHER_FORMATS = {
-    b"PK\x03\x04": "a workbook or a zip archive",
+    b"PK\x03\x04": "a workbook",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\x1f\x8b": "compressed with gzip",
     b"%PDF-": "a PDF",
 }
 

@@ -26,11 +26,15 @@ class Flaw(NamedTuple):
     field: int | None = None
     """Counted from 1."""
     span: Span | None = None
+    member: str = ""
+    """Which file of a zip."""
+    place: str = ""
+    """Said in place of the line, as a sheet and a cell are."""
 
     def describe(self, file: str) -> str:
-        line = f", line {self.line}" if self.line else ""
-        column = f", column {self.column}" if self.column else ""
-        return f"{file}{line}{column}: {self.cause}"
+        place = self.place or (self.line and f"line {self.line}")
+        where = [file, self.member and _printable(self.member), place, self.column and f"column {self.column}"]
+        return f"{', '.join(each for each in where if each)}: {self.cause}"
 
 
 class Unreadable(Exception):
@@ -49,7 +53,7 @@ class NoHeader(Unreadable):
 
 class Refused(Rejected):
     def __init__(self, file: str, flaws: Sequence[Flaw], encoding: str | None = None) -> None:
-        self.flaws = sorted(flaws, key=lambda flaw: flaw.line or 0)[:FAULT_LIMIT]
+        self.flaws = sorted(flaws, key=lambda flaw: (flaw.member, flaw.line or 0))[:FAULT_LIMIT]
         lines = [flaw.describe(file) for flaw in self.flaws]
         if len(lines) == FAULT_LIMIT:
             lines.append(f"These are the first {FAULT_LIMIT} faults.")
@@ -60,7 +64,11 @@ class Refused(Rejected):
 def quoted(text: str) -> str:
     """A cell as a message shows it: short, and with nothing that a terminal would obey."""
     shown = text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
-    return '"' + "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in shown) + '"'
+    return f'"{_printable(shown)}"'
+
+
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in text)
 
 
 def counted(number: int, noun: str) -> str:

@@ -6,11 +6,15 @@ import re
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from sidings.api import Settings, setting
+from sidings.api import Rejected, Settings, setting
+from sidings_kit.records.formats import find_format
+from sidings_kit.records.trailer import trailer_of
 from sidings_kit.records.values.date_formats import names_a_day
 
 FIELD_LIMIT = 2**20
 ROW_LIMIT = 4 * 2**20
+UNPACKED_BYTES = 64 * 2**20
+UNPACKED_RATIO = 200
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|"}
 
 
@@ -52,6 +56,19 @@ class Fill(Settings):
 class ReadingRules(Settings):
     """None means not said, so that one set of rules can override another, setting by setting."""
 
+    format: str | None = setting(
+        "`csv`, `fixed`, `xlsx`, `xls`, `ods`, `json`, `jsonl`, `xml`, `parquet`, or one that a plugin brings. "
+        "By default the file's content or name gives it.",
+        default=None,
+    )
+    sheet: str | None = setting("Which sheet of a workbook. By default, the one that fits.", default=None)
+    record: str | None = setting("Where the records are in JSON or XML, such as `data/orders`.", default=None)
+    width: tuple[int, ...] = setting("For fixed width: how many characters each field has, in turn.", default=())
+    trailer: str | None = setting(
+        "The line that must end each file. In it, `{rows}` is the count of rows, `{sum:COLUMN}` is a column's sum, "
+        "and `{any}` is any text.",
+        default=None,
+    )
     allow_empty: bool | None = setting("Takes a file of no bytes as a file of no rows.", default=None)
     encoding: str | None = setting("Needed if not UTF-8, UTF-16 or Windows-1252.", default=None)
     separator: str | None = setting(
@@ -79,7 +96,8 @@ class ReadingRules(Settings):
     null: tuple[str, ...] = setting("A cell that is written exactly so is NULL, in any column.", default=())
     empty: tuple[Empty, ...] = setting("What an empty cell of a column loads as.", default=())
     as_written: tuple[str, ...] = setting(
-        'A text column, or `*`, whose cells load as they stand, even `5.01235E+12`, `\\N`, `="007"` and `Total`.',
+        'A text column, or `*`, whose cells load as they stand, even `5.01235E+12`, `\\N`, `="007"`, '
+        "`'=1` and `Total`.",
         default=(),
     )
     date_format: tuple[str, ...] = setting(
@@ -96,8 +114,14 @@ class ReadingRules(Settings):
     row_limit: int | None = setting(
         f"The most bytes in a row. By default {ROW_LIMIT}, or four times `field-limit` if that is more.", default=None
     )
+    unpacked_limit: int | None = setting(
+        f"The most bytes that a packed file or a workbook may unpack to. By default {UNPACKED_RATIO} times its size, "
+        f"or {UNPACKED_BYTES} if that is more.",
+        default=None,
+    )
 
     def __post_init__(self) -> None:
+        self._check_format()
         if self.encoding:
             try:
                 "a".encode(self.encoding)
@@ -117,9 +141,22 @@ class ReadingRules(Settings):
                 ZoneInfo(self.time_zone)
             except (KeyError, ValueError, OSError):
                 raise self.error("time_zone", f'"{self.time_zone}" is not a time zone, such as Europe/Paris.') from None
-        for name, limit in (("field_limit", self.field_limit), ("row_limit", self.row_limit)):
-            if limit is not None and limit < 1:
+        for name in ("field_limit", "row_limit", "unpacked_limit"):
+            if (limit := getattr(self, name)) is not None and limit < 1:
                 raise self.error(name, "a limit must be at least 1.")
+
+    def _check_format(self) -> None:
+        try:
+            if self.format:
+                find_format(self.format)
+        except Rejected as unknown:
+            raise self.error("format", str(unknown)) from None
+        if any(each < 1 for each in self.width):
+            raise self.error("width", "a width must be at least 1.")
+        try:
+            trailer_of(self.trailer)
+        except ValueError as error:
+            raise self.error("trailer", str(error)) from None
 
     def _check_marks(self) -> None:
         quote, escape = self.quote_mark, self.escape_mark

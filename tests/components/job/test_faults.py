@@ -53,7 +53,7 @@ def test_a_bad_row_refuses_the_file(table, row, reason):
         ("A,2026-12-14,1,4.99,\n", "no line names the columns"),
         ("A,2026-12-14,1,4.99,\n" + TOP, "line 1: this looks like a row, but the header is on line 2."),
         ("sku,sold,quantity,price,note\nA,,1,4,99,\nB,,2,5,50,\n", "line 2: the row has 6 fields"),
-        (b"PK\x03\x04\x14\x00", "the file is a workbook or a zip archive"),
+        (b"PK\x03\x04\x14\x00", "the file cannot be unpacked"),
     ],
 )
 def test_a_wrong_layout_refuses_the_file(table, content, reason):

@@ -22,6 +22,7 @@ WORDS = [
     "NULL",
     "é😀",
     '="007"',
+    "'=1",
     "a\\\\b",
     " x ",
     '"a,b;c"',
@@ -86,7 +87,7 @@ def make_file(chance):
     return text.encode(chance.choice(["utf-8", "utf-16"])), columns, ReadingRules(separator=separator, **settings)
 
 
-def read(content, columns, rules, *, fast, used):
+def read(content, columns, rules, *, fast, used, with_lines=False):
     file = InputFile("f", len(content), "", lambda: io.BytesIO(content))
     try:
         reader = FileReader(file, LayoutFinder(Matcher("t", columns, rules)), "")
@@ -95,7 +96,7 @@ def read(content, columns, rules, *, fast, used):
     while True:
         bad, text, compared, rows = [], b"", b"", []
         try:
-            for batch in reader.batches(bad.append, fast=fast):
+            for batch in reader.batches(bad.append, fast=fast, with_lines=with_lines):
                 used[type(batch).__name__] += 1
                 text += batch.tab_separated()
                 compared += batch.comparable([2, 0, 3], {2, 3}).tab_separated()
@@ -118,8 +119,9 @@ def test_the_two_paths_agree(monkeypatch):
         chance = random.Random(seed)
         content, columns, rules = make_file(chance)
         monkeypatch.setattr(text_reading, "BLOCK_BYTES", chance.choice([101, 256, 700]))
-        standard = read(content, columns, rules, fast=False, used=Counter())
-        assert read(content, columns, rules, fast=True, used=used) == standard, f"seed {seed}"
+        with_lines = seed % 3 == 0
+        standard = read(content, columns, rules, fast=False, used=Counter(), with_lines=with_lines)
+        assert read(content, columns, rules, fast=True, used=used, with_lines=with_lines) == standard, f"seed {seed}"
         used[standard[0]] += 1
         used["with bad rows"] += standard[0] == "read" and bool(standard[3])
     assert used["ArrowBatch"] > 1000

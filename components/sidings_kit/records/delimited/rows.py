@@ -5,27 +5,18 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from sidings_kit.records.batches import BadRow, Source
 from sidings_kit.records.delimited.layout import BLANKS, Layout, is_blank
 from sidings_kit.records.delimited.text import Blocks
 from sidings_kit.records.faults import Flaw, Unreadable, counted, quoted
 from sidings_kit.records.rules import ReadingRules
+from sidings_kit.records.scanning import Rows
 from sidings_kit.records.values.kinds import Text
 from sidings_kit.records.values.numbers import Number
 
 _LINE_ENDS = re.compile(r"[\r\n]+")
 _DIGITS = re.compile(r"-?[0-9]+(\.[0-9]+)?")
-
-
-class Rows(NamedTuple):
-    cells: list[list[str]]
-    """One list for each row, with a cell for each name of the layout."""
-    sources: list[Source]
-    bad: list[BadRow]
-    ending: Unreadable | None
-    """Why the file cannot be read beyond these rows."""
 
 
 class RowSplitter:
@@ -47,7 +38,7 @@ class RowSplitter:
             self.usual_width = self._find_usual_width(records)
         width = len(self._layout.names)
         needs_a_look = self._layout.must_be_empty or b"\0" in block or self.may_repeat_header(block)
-        rows = Rows([], [], [], ending)
+        rows = Rows([], [], ending)
         for cells, source in zip(records, sources, strict=True):
             if len(cells) != width or needs_a_look or len(source.text) > self._field_limit:
                 if self._rules.short_rows:
@@ -56,7 +47,6 @@ class RowSplitter:
                     rows.bad.append(BadRow(source, flaws))
                     continue
                 del cells[width:]
-            rows.cells.append(cells)
             rows.sources.append(source)
         return rows
 
@@ -88,7 +78,7 @@ class RowSplitter:
                     cells = self._without_spaced_quotes(cells, text)
                 if (cells and cells[0].strip(BLANKS)) or not is_blank(cells):
                     records.append(cells)
-                    sources.append(Source(first + done, text))
+                    sources.append(Source(first + done, text, cells))
                 else:
                     self.skipped += 1
                 done = end

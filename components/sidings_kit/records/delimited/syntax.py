@@ -54,6 +54,10 @@ class Syntax:
             done = reader.line_num
             yield done, [each.replace(_STAND_IN, self.separator) for each in cells] if is_long else cells
 
+    @property
+    def suits_arrow(self) -> bool:
+        return self.quote.isascii() and not self.is_spaced
+
     def first_record(self, lines: Sequence[str]) -> tuple[int, list[str]]:
         return next(self.records(lines), (0, []))
 

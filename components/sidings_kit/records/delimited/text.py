@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
 
+from sidings_kit.records.batches import Source
 from sidings_kit.records.faults import Flaw, Unreadable
+from sidings_kit.records.rules import ReadingRules
+from sidings_kit.records.scanning import Content
+from sidings_kit.records.trailer import LONGEST_TRAILER, trailer_of
 
 BLOCK_BYTES = 2**19
 
 _BLOCK_LINES = 2**14
 _FIRST_BYTES = 2**15
 _SAMPLE_BYTES = 2**14
+_HELD_BYTES = 8 * LONGEST_TRAILER
 # What the accents and punctuation of UTF-8 look like to Windows-1252, where they are never meant.
 _UTF_8_SEQUENCES = [
     re.compile(each)
@@ -26,24 +32,32 @@ def count_lines(block: bytes) -> int:
     return ends + block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else ends
 
 
-class Blocks:
-    """The reader takes a block, and gives back what it could not use yet."""
+@contextmanager
+def open_blocks(content: Content, encoding: str, rules: ReadingRules) -> Iterator[Blocks]:
+    with content.open() as stream:
+        yield Blocks(stream, encoding, rules, content.progress)
 
-    def __init__(
-        self, stream: BinaryIO, encoding: str, row_limit: int, progress: Callable[[int], None], *, declared: bool
-    ) -> None:
+
+class Blocks:
+    """The reader takes a block, and gives back what it could not use yet. A trailer is in no block."""
+
+    def __init__(self, stream: BinaryIO, encoding: str, rules: ReadingRules, progress: Callable[[int], None]) -> None:
         self.line = 1
         """The number of the first line of the block that was last taken, until `advance`."""
         self.encoding = encoding
         self.has_mark = False
+        self.trailer: Source | None = None
+        self.trailer_lines = 0
+        """The trailer's own, and the empty ones below it."""
+        self._expected = trailer_of(rules.trailer)
         self._stream = stream
         self._decoder = codecs.getincrementaldecoder(encoding)()
-        self._row_limit = row_limit
+        _, self._row_limit = rules.limits
         self._progress = progress
-        self._watches_for_utf_8 = encoding == "cp1252" and not declared
+        self._watches_for_utf_8 = encoding == "cp1252" and not rules.encoding
         self._offset = 0
         self._read_size = min(BLOCK_BYTES, _FIRST_BYTES)
-        self._waiting = self._awaited = b""
+        self._waiting = self._awaited = self._held_back = b""
         self._drained = False
 
     @property
@@ -55,7 +69,7 @@ class Blocks:
         least = len(self._waiting)
         awaited, self._awaited = self._awaited, b""
         while not self._drained:
-            data = self._waiting = self._waiting + self._read()
+            data = self._waiting = self._waiting + self._without_trailer(self._read())
             # A last CR may be half of a CRLF.
             last = data.rfind(b"\n") + 1
             cut = max(last, data.rfind(b"\r", last, -1) + 1)
@@ -86,6 +100,22 @@ class Blocks:
             "If no field is quoted, set quote to none."
         )
         return Unreadable(Flaw(line, "", cause, ["row-limit", "quote"]))
+
+    def _without_trailer(self, data: bytes) -> bytes:
+        if not self._expected:
+            return data
+        data = self._held_back + data
+        if not self._drained:
+            self._held_back = data[-_HELD_BYTES:]
+            return data[:-_HELD_BYTES]
+        end = len(data.rstrip(b" \t\r\n\x1a,;|"))
+        start = max(data.rfind(b"\n", 0, end), data.rfind(b"\r", 0, end)) + 1
+        lines = data[start:].splitlines()
+        if not lines or not self._expected.matches(text := lines[0].decode(errors="replace")):
+            return data
+        self.trailer = Source(self.line + count_lines(self._waiting + data[:start]), text)
+        self.trailer_lines = len(lines)
+        return data[:start]
 
     def _read(self) -> bytes:
         raw = self._stream.read(self._read_size)
@@ -118,7 +148,7 @@ class Blocks:
         offset = self._offset + new_bytes - len(data) + position
         return Unreadable(
             Flaw(
-                self.line + count_lines(self._waiting + before),
+                self.line + count_lines(self._waiting + self._held_back + before),
                 "",
                 f"byte 0x{data[position]:02X}, at offset {offset}, {cause}. "
                 "Save the file in one encoding, or name it in the setting encoding.",

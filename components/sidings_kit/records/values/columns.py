@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from sidings_kit.records.faults import Flaw, Unreadable, quoted
 from sidings_kit.records.values.dates import Day
+from sidings_kit.records.values.formulas import unguarded
 from sidings_kit.records.values.kinds import Kind, Shortcut, Text, Unfit
+from sidings_kit.records.values.numbers import Number
+from sidings_kit.records.values.typed import EMPTY_TEXT, Broken, Code, IsoDate, Numeral, Typed
 
 _REMEMBERED_CELLS = 20_000
 _REMEMBERED_LENGTH = 40
@@ -42,6 +45,8 @@ class Conventions:
     """The canonical text of an empty cell."""
     escape: str = ""
     as_written: bool = False
+    is_typed: bool = False
+    """The format keeps text as it is, so only a number can have lost its digits."""
 
 
 class Undecided(Exception):
@@ -61,6 +66,7 @@ def _shortcut(kind: Kind, spelling: str | None) -> tuple[Shortcut | None, Callab
 
 class ColumnReader:
     def __init__(self, column: Column, kind: Kind, conventions: Conventions) -> None:
+        self._column = column
         self.name = column.name
         self.nullable = column.nullable
         self.kind = kind
@@ -70,7 +76,8 @@ class ColumnReader:
         self._known: dict[str, str | None] = {}
         self.conventions = conventions
         self.takes_empty = self.nullable or conventions.empty is not None
-        self.marks = [*conventions.nulls, *conventions.escape, *([] if conventions.as_written else "=\\+")]
+        self._is_literal = is_literal = conventions.as_written or conventions.is_typed
+        self.marks = [*conventions.nulls, *conventions.escape, *([] if is_literal else "=\\+'")]
         """A cell with none of these in it is what it seems."""
         self._year_first: dict[tuple[date, date], str] | None = {}
         """The cells so far, by their usual reading and that with the year first. None once one has no such reading."""
@@ -81,9 +88,23 @@ class ColumnReader:
         self.is_settled = len(spellings) == 1
         self.shortcut, self._is_plain = _shortcut(self.kind, spellings[0] if self.is_settled else None)
 
+    def for_cell(self, cell: str) -> ColumnReader:
+        """A number or a date that its format typed has one spelling, whatever the text around it has."""
+        if isinstance(cell, Numeral):
+            return self._of_typed if self.is_text or isinstance(self.kind, Number) else self
+        return self._of_typed if isinstance(cell, IsoDate) and isinstance(self.kind, Day) else self
+
+    @cached_property
+    def _of_typed(self) -> ColumnReader:
+        kind = self.kind.with_formats(()) if isinstance(self.kind, Day) else self.kind
+        conventions = replace(self.conventions, spelling=next(iter(kind.spellings)), is_typed=False)
+        return ColumnReader(self._column, kind, conventions)
+
     def observe(self, text: str, line: int | None) -> None:
         """Rules out the spellings in which this cell means nothing."""
         if self.is_settled or (self._is_plain and self._is_plain(text)) or text in self.conventions.nulls:
+            return
+        if isinstance(text, Typed):
             return
         remaining = list(self._meanings(self._unwrapped(text).strip()))
         if remaining and remaining != self.possible:
@@ -94,7 +115,11 @@ class ColumnReader:
         """Whether these are all certain to fit, and already canonical."""
         if not ((self.nullable and self.conventions.empty is None) or all(cells)):
             return False
+        if self.conventions.is_typed and not {str, Numeral, IsoDate}.issuperset(map(type, cells)):
+            return False
         together = "".join(cells)
+        if self.conventions.is_typed and "E+" in together:
+            return False
         if any(mark in together for mark in self.marks):
             return False
         if not isinstance(self.kind, Text):
@@ -102,8 +127,18 @@ class ColumnReader:
             return bool(is_canonical and all(map(is_canonical, set(filter(None, cells)))))
         return self.kind.safe_length is None or max(map(len, cells), default=0) <= self.kind.safe_length
 
+    def read_typed(self, cell: str, line: int | None) -> str | None:
+        """As `read`, for a cell that may be of a class in `typed`."""
+        if isinstance(cell, Broken) and cell not in self.conventions.nulls:
+            raise Unfit(cell.complaint)
+        if isinstance(cell, Code) and self.is_text:
+            return self.read(cell.shown, line)
+        return self.for_cell(cell).read(cell, line)
+
     def read(self, text: str, line: int | None = None) -> str | None:
         """The canonical text of a cell that has been observed. Raises `Unfit`, `Undecided` or `Unreadable`."""
+        if text is EMPTY_TEXT and self.is_text:
+            return ""
         if text in self._known:
             return self._known[text]
         value = self._read(text, line)
@@ -116,7 +151,7 @@ class ColumnReader:
             if not self.nullable:
                 raise Unfit("stands for no value, and the column needs one")
             return None
-        if not self.conventions.as_written:
+        if not self._is_literal:
             self._refuse_leftovers(written)
         text = self._unwrapped(written) if self.is_text else self._unwrapped(written).strip()
         if not text:
@@ -162,8 +197,9 @@ class ColumnReader:
         if (escape := self.conventions.escape) and escape in written:
             special = _BACKSLASHED if escape == "\\" else {}
             written = re.sub(f"(?s){re.escape(escape)}(.)", lambda each: special.get(each[1], each[1]), written)
-        formula = None if self.conventions.as_written else _FORMULA.fullmatch(written)
-        return formula[1] if formula else written
+        if self._is_literal:
+            return written
+        return formula[1] if (formula := _FORMULA.fullmatch(written)) else unguarded(written)
 
     def may_begin_with_year(self) -> tuple[str, Flaw] | None:
         """Once the whole column is read: a cell, if all would be nearer to today with the year first."""
