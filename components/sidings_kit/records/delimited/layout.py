@@ -139,7 +139,7 @@ class LayoutFinder:
 
         fits = list(map(rows_that_fit, syntaxes))
         syntax, *as_likely = [each for each, count in zip(syntaxes, fits, strict=True) if count == max(fits)]
-        if as_likely and len(names) > 1 and (max(fits) or self._rules.short_rows):
+        if as_likely and len(names) > 1 and (max(fits) or self._rules.short_rows) and any(lines):
             ways = " or ".join(quoted(each.separator) for each in (syntax, *as_likely))
             cause = f"the separator may be {ways}. Name it in the setting separator."
             raise Unreadable(Flaw(start + 1, "", cause, ["separator"]))

@@ -15,6 +15,7 @@ from sidings_kit.records.encodings import find_encoding
 from sidings_kit.records.faults import Flaw, Unreadable
 from sidings_kit.records.rules import ROW_LIMIT
 from sidings_kit.records.scanning import Checked, Content, Rows, Scanner, SourceWriter, TextWriter
+from sidings_kit.records.trailer import trailer_of
 
 if TYPE_CHECKING:
     from sidings_kit.records.arrow import FastPath
@@ -73,7 +74,11 @@ class DelimitedScanner(Scanner):
         lines = [each.decode() for each in top]
         if not blocks.at_end or len(top) > 2 * TITLE_LIMIT or "".join(lines).strip(" \t\r\n\x1a,;|"):
             return self._layout_of(lines, finder)
-        if self.rules.allow_empty or blocks.trailer:
+        if trailer := trailer_of(self.rules.trailer):
+            if not blocks.trailer:
+                raise trailer.missing()
+            return self._layout_of([*lines, ""], finder)
+        if self.rules.allow_empty:
             return Layout(Syntax(","), titles=lines)
         cause = "the file is empty. Check that its export worked. If that means no rows, set allow-empty."
         raise Unreadable(Flaw(None, "", cause, ["allow-empty"]))
