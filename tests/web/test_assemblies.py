@@ -33,6 +33,16 @@ def test_an_assembly_is_uploaded_stopped_and_started(console, node, tmp_path):
     assert node.ask("status")["assemblies"] == []
 
 
+def test_a_file_of_flows_is_uploaded_and_drawn_step_by_step(console, tmp_path):
+    (tmp_path / "shop.yaml").write_text("flows: {a: {from: {queue: {name: IN}}, steps: [jq: {program: .}, to: b]}}")
+    console.click("Upload an archive")
+    console.find("#archives").send_keys(str(tmp_path / "shop.yaml"))
+    console.click("Deploy")
+    console.sees("Deployed shop.")
+    console.open("overview")
+    console.soon(lambda: console.texts(".box strong")[-3:] == ["a:from-queue", "a:jq", "b"])
+
+
 @pytest.mark.parametrize(("button", "state"), [("Stop", "Stopped"), ("Shut down", "Shutdown")])
 def test_the_second_click_of_a_double_click_starts_nothing(console, node, button, state):
     node.deploy_services(provides("A"))

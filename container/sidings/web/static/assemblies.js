@@ -114,7 +114,7 @@ function uploadForm() {
     { onsubmit, oninput: clearReport },
     h("h2", "Deploy an assembly"),
     h("p.muted", "It replaces the one of its name. If it cannot run, nothing changes."),
-    h("label", { for: "archives" }, "A JBI archive, or an assembly's folder as a zip"),
+    h("label", { for: "archives" }, "A .yaml file of flows, a JBI archive, or an assembly's folder as a zip"),
     picker,
     h("label", { for: "values" }, "Values of its placeholders, one NAME=VALUE a line. Earlier ones are kept."),
     values,

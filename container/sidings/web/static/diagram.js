@@ -16,13 +16,16 @@ function stateOf({ paused, down, state }) {
   return paused ? "Paused" : down ? "Down" : state;
 }
 
+/** The steps of a flow share one service, and its units are named `flow:step`. */
+const isInFlow = ({ service, unit }) => service.startsWith("{urn:sidings:flows}") && unit.includes(":");
+
 function endpointBox(endpoint) {
   const { name, role, component, steps = {}, waiting, held } = endpoint;
   const isSource = role === "consumer";
   const passed = (isSource && steps.accepted) || (steps.done ?? 0) + (steps.replied ?? 0);
   return {
     name,
-    title: isSource ? name : serviceOf(name),
+    title: isInFlow(endpoint) ? endpoint.unit : isSource ? name : serviceOf(name),
     kind: `${component} ${isSource ? "source" : `in ${endpoint.assembly}`}`,
     state: stateOf(endpoint),
     // A source that listens passes calls straight on, and takes no steps of its own.
