@@ -6,12 +6,13 @@ import builtins
 import importlib
 import sys
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from importlib.util import module_from_spec
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from sidings.deployment.module_views import views
 from sidings.exchange.exchange import new_id
 
 
@@ -22,6 +23,7 @@ class ModuleSpace:
         self._package = f"_sidings_{new_id()}"
         self._folders = [str(folder) for folder in folders]
         self._builtins = vars(builtins) | {"__import__": self._import}
+        self._views = views(self._package, self._real_name, self._folders)
         spec = ModuleSpec(self._package, None, is_package=True)
         spec.submodule_search_locations = self._folders
         sys.modules[self._package] = module_from_spec(spec)
@@ -41,6 +43,8 @@ class ModuleSpace:
         if not name.startswith(f"{self._package}."):
             return None
         spec = PathFinder.find_spec(name, path)
+        if spec and isinstance(spec.loader, ExtensionFileLoader) and name.count(".") > 1:
+            spec = _python_version_of(name, Path(spec.loader.path))
         if spec and isinstance(spec.loader, SourceFileLoader):
             spec.loader = _Loader(name, spec.loader.path, self._builtins)
         return spec
@@ -48,16 +52,31 @@ class ModuleSpace:
     def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
         top = name.partition(".")[0]
         if level or not self._holds(top):
-            return builtins.__import__(name, globals, locals, fromlist, level)
+            module = builtins.__import__(name, globals, locals, fromlist, level)
+            return module if level else self._views.get(name if fromlist else top, module)
         module = builtins.__import__(f"{self._package}.{name}", globals, locals, fromlist)
         return module if fromlist else sys.modules[f"{self._package}.{top}"]
 
+    def _real_name(self, name: str) -> str:
+        return f"{self._package}.{name}" if self._holds(name.partition(".")[0]) else name
+
     def _holds(self, top: str) -> bool:
-        if top == "sidings" or top in sys.stdlib_module_names:
+        if top in ("", "sidings") or top in sys.stdlib_module_names:
             return False
         spec = PathFinder.find_spec(top, self._folders)
         # A folder of data must not hide an installed package of the same name.
         return spec is not None and (spec.origin is not None or PathFinder.find_spec(top) is None)
+
+
+def _python_version_of(name: str, native: Path) -> ModuleSpec | None:
+    """A package's native code imports the rest of it by the real names, so it cannot run in a private space."""
+    source = native.with_name(f"{native.name.partition('.')[0]}.py")
+    if not source.is_file():
+        raise ImportError(
+            f'the bundled package "{name.split(".")[1]}" has native code ({native.name}), which Python cannot keep '
+            "private or load anew. Remove it from this folder, and install it with pip where Sidings is installed."
+        )
+    return spec_from_file_location(name, source)
 
 
 class _Loader(SourceFileLoader):
