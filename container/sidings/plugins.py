@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -19,7 +19,7 @@ import pluggy
 
 from sidings.descriptors.archives import read_file
 from sidings.descriptors.jbi import Component
-from sidings.descriptors.problems import DescriptorError, Problem
+from sidings.descriptors.problems import DescriptorError, Problem, refuse_errors
 
 manager = pluggy.PluginManager("sidings")
 """`sidings.api` adds the hooks' specifications."""
@@ -53,11 +53,33 @@ class KnownComponent:
     def load(self) -> object:
         """Imports and registers its plugin, the first time. Raises `DescriptorError`."""
         if self._plugin is None:
+            refuse_errors(self.descriptor.problems)
             module, _, attribute = self.descriptor.class_name.partition(":")
             with self._blamed():
                 plugin = self.import_module(module)
                 self._plugin = _register(getattr(plugin, attribute) if attribute else plugin)
         return self._plugin
+
+    def verify(self) -> None:
+        """Imports all that it offers, and raises `DescriptorError` if any of that is broken."""
+        classes = [self.class_for(role) for role in ("provider", "consumer")]
+        for name in self.extends:
+            if not self.implements(name):
+                raise self._refusal(f"<s:extends> names {name}, and {self.descriptor.class_name} has no such @hook.")
+            self.call(name)
+        if not (any(classes) or self.extends or self.observes or self.implements("sidings_commands")):
+            raise self._refusal(f"{self.descriptor.class_name} defines no function that is marked with @hook.")
+
+    @cached_property
+    def failure(self) -> str | None:
+        """Why it cannot run. The bundled components are not imported to find out, since that would cost memory."""
+        try:
+            refuse_errors(self.descriptor.problems)
+            if not self.source.startswith("sidings "):
+                self.verify()
+        except DescriptorError as error:
+            return str(error)
+        return None
 
     def unload(self) -> None:
         with _registering:
@@ -113,8 +135,11 @@ class KnownComponent:
         except DescriptorError:
             raise
         except (Exception, SystemExit) as error:
-            text = f'the component "{self.name}" cannot be loaded. {type(error).__name__}: {error}'
-            raise DescriptorError(Problem(self.descriptor.file, None, text)) from error
+            cause = f"{type(error).__name__}: {error}"
+            raise self._refusal(f'the component "{self.name}" cannot be loaded. {cause}') from error
+
+    def _refusal(self, text: str) -> DescriptorError:
+        return DescriptorError(self.descriptor.problem(text))
 
 
 def _register(plugin: object) -> object:
@@ -132,22 +157,40 @@ def _register(plugin: object) -> object:
 
 @cache
 def _entry_point_descriptors() -> list[tuple[Component, str]]:
-    found = []
-    for entry in entry_points(group="sidings"):
-        try:
-            spec = find_spec(entry.module)
-            folders = spec and spec.submodule_search_locations
-            if not folders:
-                raise ImportError("it is not a package")
-            file = Path(folders[0], "jbi.xml")
-            descriptor = read_file(file, str(file))
-            if not isinstance(descriptor, Component):
-                raise ImportError("its jbi.xml describes no component")
-        except Exception as error:
-            log.warning("the component in %s is left out: %s", entry.module, error)
-        else:
-            found.append((descriptor, f"{entry.dist.name} {entry.dist.version}" if entry.dist else ""))
+    found = [(_descriptor_of(entry), _source_of(entry)) for entry in entry_points(group="sidings")]
     return sorted(found, key=lambda each: each[0].name)
+
+
+def _source_of(entry: EntryPoint) -> str:
+    return f"{entry.dist.name} {entry.dist.version}" if entry.dist else ""
+
+
+def _descriptor_of(entry: EntryPoint) -> Component:
+    """For a broken entry point, one that holds nothing but its name and the problem."""
+    try:
+        spec = find_spec(entry.module)
+        if not (spec and spec.submodule_search_locations):
+            raise ImportError(f"there is no package {entry.module}.")
+        package = Path(spec.submodule_search_locations[0])
+        # After `pip install -e`, it is still beside the package, where an archive has it.
+        file = next((each for each in (package / "jbi.xml", package.with_name("jbi.xml")) if each.is_file()), None)
+        descriptor = file and read_file(file, str(file))
+        if not isinstance(descriptor, Component):
+            raise ImportError(f"{package} holds no jbi.xml that describes a component.")
+    except (Exception, SystemExit) as error:
+        problem = Problem(_source_of(entry), None, f'the entry point "{entry.name}" cannot be loaded: {error}')
+        return Component(
+            file=problem.file,
+            name=entry.name,
+            description="",
+            problems=(problem,),
+            extensions=(),
+            type="",
+            class_name=entry.value,
+            class_path=(),
+            libraries=(),
+        )
+    return descriptor
 
 
 def pip_installed() -> list[KnownComponent]:

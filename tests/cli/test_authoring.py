@@ -58,6 +58,27 @@ def test_a_new_component_passes_its_own_test(tmp_path):
     )
     assert "1 passed" in done.stdout
     assert json.loads(sidings("inspect", tmp_path / "Time_Stamp", "--json").stdout)["name"] == "time-stamp"
+    assert "class TimeStampProvider" in (tmp_path / "Time_Stamp/sidings_time_stamp/__init__.py").read_text()
+
+
+def test_a_new_component_may_not_take_a_name_that_is_in_use_or_will_not_import(tmp_path):
+    for name, reason in {"sql": "is taken", "kit": "is taken", "2nd": "will not do", "café": "will not do"}.items():
+        assert reason in sidings("new", "component", tmp_path / name).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_new_component_has_a_schema_as_an_archive_and_as_a_wheel(site):
+    sidings("new", "component", site.folder / "stamp")
+    site.run("install", "stamp")
+    from_archive = site.run("schema", "stamp").stdout
+    assert 'targetNamespace="urn:example:stamp"' in from_archive
+
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=site.folder / "stamp", check=True)
+    [wheel] = site.folder.glob("stamp/dist/*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(site.folder / "packages")
+    site.environment |= {"PYTHONPATH": str(site.folder / "packages"), "SIDINGS_HOME": "another"}
+    assert site.run("schema", "stamp").stdout == from_archive
 
 
 def test_check_names_file_and_line_and_makes_no_home(site):

@@ -5,6 +5,7 @@ import pytest
 
 import archives
 from sidings.api import DescriptorError, extensions
+from sidings.deployment.refusals import Refused
 
 ANNOUNCED = "<s:extends>sidings_formats</s:extends>"
 
@@ -48,3 +49,17 @@ def test_with_no_node_only_the_packages_that_announce_the_hook_are_imported(tmp_
     result = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert result.stdout == "False\n['wanted'] False\n"
     assert '"broken" cannot be loaded. ZeroDivisionError' in result.stderr
+
+
+def test_a_unit_follows_the_archive_that_it_takes_a_format_from_and_keeps_it_installed(node, tmp_path):
+    code = "from sidings.api import extensions\n[TEXT] = [e for e in extensions('sidings_formats') if type(e) is str]\n"
+    node.install(extender(tmp_path, plugin("one")))
+    node.deploy_services(
+        '<provides interface-name="my:Say" service-name="my:Say" endpoint-name="main">'
+        "<python:function>work:say</python:function></provides>",
+        files={"work.py": code + "def say(exchange, step): return TEXT"},
+    )
+    node.install(extender(tmp_path, plugin("two")))
+    with pytest.raises(Refused, match="not enough values"):
+        node.ask("uninstall", name="extender")
+    assert node.call("Say", "<a/>").content == b"two"

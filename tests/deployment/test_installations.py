@@ -117,6 +117,18 @@ def test_a_package_with_the_entry_point_works_alike(site, write):
     assert site.run("send", "Hello", "--mep", "InOut").stdout == "from pip"
 
 
+def test_broken_packages_are_shown_as_failed_with_the_reason(site):
+    packages = site.folder / "packages"
+    archives.pip_install(packages, "crashing", "import not_there")
+    archives.pip_install(packages, "nameless", "")
+    (packages / "nameless/jbi.xml").unlink()
+    site.environment["PYTHONPATH"] = os.fspath(packages)
+    assert {each["name"] for each in site.json("components") if each["state"] == "Failed"} == {"crashing", "nameless"}
+    crashing, nameless = site.json("status")["problems"]
+    assert "No module named 'not_there'" in crashing
+    assert "holds no jbi.xml" in nameless
+
+
 def test_a_java_component_is_refused_in_one_line(node, write, shared):
     files = {"META-INF/jbi.xml": (shared / "jbi/corpus/flowable-component.xml").read_bytes(), "flowable.jar": b"PK"}
     with pytest.raises(DescriptorError) as refusal:
@@ -152,3 +164,7 @@ def test_a_petals_archive_configures_our_component(node, write, tmp_path):
     assert node.ask("status")["waiting"] == 1
     with pytest.raises(DescriptorError, match='nothing that stands for "encrypt"'):
         node.install(write(petals_component("<my:encrypt>true</my:encrypt>")))
+    with pytest.raises(DescriptorError, match=r'"propertie-file"\. Did you mean "properties-file"'):
+        node.install(write(petals_component("<cdk:propertie-file>site.properties</cdk:propertie-file>")))
+    with pytest.raises(DescriptorError, match='nothing that stands for "wsdl-imports-download"'):
+        node.install(write(petals_component("<cdk:wsdl-imports-download>true</cdk:wsdl-imports-download>")))

@@ -11,7 +11,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from sidings.api import DescriptorError, Problem, local_name, namespace_of
+from sidings.api import DescriptorError, Problem, local_name, namespace_of, suggestion
 from sidings.deployment.module_spaces import ModuleSpace
 from sidings.descriptors.archives import Tree, Unpacker, inside
 from sidings.descriptors.jbi import SIDINGS, Component, Library, text_of
@@ -19,6 +19,16 @@ from sidings.descriptors.placeholders import Placeholders
 from sidings.descriptors.ports import CDK_NAMESPACES
 from sidings.descriptors.problems import refuse_errors
 from sidings.plugins import Catalog, KnownComponent
+
+# The settings of Petals' component kit that concern only its threads, classes and monitoring.
+_CDK_TUNING = (
+    *("acceptor-pool-size", "acceptor-retry-number", "acceptor-retry-wait", "acceptor-stop-max-wait"),
+    *("processor-pool-size", "processor-max-pool-size", "processor-keep-alive-time", "processor-stop-max-wait"),
+    *("processor-pool-timeout", "time-beetween-async-cleaner-runs", "ignored-status"),
+    *("jbi-listener-class-name", "external-listener-class-name", "monitoring-sampling-period"),
+    *("notifications", "performance-notifications", "performance-step"),
+    *("activate-flow-tracing", "propagate-flow-tracing-activation"),
+)
 
 # Python cannot unload native code: the components that have loaded any, with the digest of what they loaded.
 _native: dict[str, str] = {}
@@ -90,13 +100,7 @@ def python_component(
         component = KnownComponent(descriptor, tree.label, space.load)
         cleanup.callback(component.unload)
     try:
-        classes = [component.class_for(role) for role in ("provider", "consumer")]
-        for name in component.extends:
-            if not component.implements(name):
-                raise _refusal(tree, f"<s:extends> names {name}, and {descriptor.class_name} has no such @hook.")
-            component.call(name)
-        if not (any(classes) or component.extends or component.observes or component.implements("sidings_commands")):
-            raise _refusal(tree, f"{descriptor.class_name} defines no function that is marked with @hook.")
+        component.verify()
     except DescriptorError:
         if component.import_module is importlib.import_module:
             del _native[descriptor.name]
@@ -125,6 +129,10 @@ def configured(ours: KnownComponent, tree: Tree, values: Mapping[str, str]) -> O
         interceptors = element.xpath("*[@active='true']") if name == "component-interceptors" else None
         if not (text_of(element) or interceptors) or namespace_of(element) == SIDINGS:
             continue
+        tuning = [
+            *ours.descriptor.declared("java-tuning"),
+            *(_CDK_TUNING if namespace_of(element) in CDK_NAMESPACES else ()),
+        ]
         try:
             if name == "properties-file":
                 result.placeholders = _properties(Placeholders(values).fill(text_of(element)), tree)
@@ -132,12 +140,13 @@ def configured(ours: KnownComponent, tree: Tree, values: Mapping[str, str]) -> O
                 result.parameters[name] = Placeholders(values).fill(text_of(element))
             elif interceptors:
                 raise ValueError("interceptors are Java classes. Put a python unit in their place.")
-            elif namespace_of(element) in CDK_NAMESPACES or name in ours.descriptor.declared("java-tuning"):
+            elif name in tuning:
                 problems.append(
                     descriptor.problem(f'"{name}" only tunes Java, and has no effect here.', line, notice=True)
                 )
             else:
-                raise ValueError(f'{ours.name} has nothing that stands for "{name}". Remove it, or leave it empty.')
+                hint = suggestion(name, ["properties-file", *ours.descriptor.declared("parameter"), *tuning])
+                raise ValueError(f'{ours.name} has nothing that stands for "{name}".{hint or " Remove it."}')
         except (ValueError, OSError) as error:
             problems.append(descriptor.problem(str(error), line))
     refuse_errors(problems)

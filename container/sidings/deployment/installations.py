@@ -12,7 +12,7 @@ from sidings.deployment import component_archives
 from sidings.deployment.assemblies import Assemblies
 from sidings.deployment.component_archives import NeedsRestart
 from sidings.deployment.installed import Installed
-from sidings.deployment.life_cycle import Action, State, after
+from sidings.deployment.life_cycle import Action, after
 from sidings.deployment.records import Kind, Record, Records, Version
 from sidings.deployment.refusals import Refused, WrongUsage
 from sidings.deployment.scratch import Scratch
@@ -44,8 +44,10 @@ class Installations:
     def failures(self) -> dict[str, str]:
         return self._installed.failures
 
-    def state(self, name: str) -> State:
-        return self._installed.state(name)
+    def state(self, name: str) -> str:
+        """As an operator sees it."""
+        known = self._installed.from_pip.by_name.get(name)
+        return "Failed" if known and known.failure else self._installed.state(name)
 
     def install(self, archive: Archive) -> tuple[Kind, str, list[Problem]]:
         """Installs and starts it, or replaces the one of that name. What uses it is checked first, and moved over."""

@@ -49,11 +49,13 @@ class Installed:
 
     @property
     def failures(self) -> dict[str, str]:
-        return {name: each.failure for name, each in list(self._opened.items()) if each.failure}
+        """The first call imports the components that others' packages brought."""
+        found = {name: redact(each.failure) for name, each in self.from_pip.by_name.items() if each.failure}
+        return found | {name: each.failure for name, each in list(self._opened.items()) if each.failure}
 
     def observe(self, entries: Sequence[JournalEntry]) -> None:
         for component in self.catalog.by_name.values():
-            if component.observes and self.state(component.name) is State.STARTED:
+            if component.observes and self.state(component.name) is State.STARTED and not component.failure:
                 component.call("sidings_observe", entries=entries)
 
     def reconcile(self) -> None:

@@ -1,6 +1,7 @@
 import re
 import shutil
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +9,13 @@ import click
 
 import sidings
 from sidings.api import Address, local_name, suggestion
+from sidings.cli.client import Client
 from sidings.cli.options import EXISTING, as_json
 from sidings.cli.output import print_json, print_text, say
 from sidings.deployment.refusals import WrongUsage
 from sidings.descriptors import archives, jbi
 from sidings.descriptors.problems import DescriptorError, refuse_errors
 from sidings.plugins import Catalog, pip_installed
-
-_TEMPLATE_NAME = "my-component"
 
 
 def _examples() -> Path:
@@ -41,15 +41,37 @@ def new(example: str, folder: Path) -> None:
         raise WrongUsage(f'There is no example "{example}".{suggestion(example, names)} There are: {", ".join(names)}.')
     if folder.exists() and any(folder.iterdir()):
         raise WrongUsage(f"{folder} is not empty. Name a new folder.")
+    if example == "component":
+        name = _new_component(folder)
+        return print_text(
+            f"Made the component {name} in {folder}. Next: pytest {folder}, then sidings install {folder}"
+        )
     shutil.copytree(_examples() / example, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
-    if example != "component":
-        texts = "".join(file.read_text(encoding="utf-8") for file in sorted(folder.rglob("jbi.xml")))
-        needed = "".join(f" --set {name}=…" for name in dict.fromkeys(re.findall(r"\$\{([\w.-]+)\}", texts)))
-        return print_text(f"Copied {example} to {folder}. Next: sidings run {folder}{needed}")
-    name = re.sub(r"^[^a-z]+|[^a-z0-9-]", "", folder.resolve().name.lower().replace("_", "-")) or _TEMPLATE_NAME
-    for file in filter(Path.is_file, folder.rglob("*")):
-        file.write_bytes(file.read_bytes().replace(_TEMPLATE_NAME.encode(), name.encode()))
-    return print_text(f"Made the component {name} in {folder}. Next: pytest {folder}, then sidings install {folder}")
+    texts = "".join(file.read_text(encoding="utf-8") for file in sorted(folder.rglob("jbi.xml")))
+    needed = "".join(f" --set {name}=…" for name in dict.fromkeys(re.findall(r"\$\{([\w.-]+)\}", texts)))
+    return print_text(f"Copied {example} to {folder}. Next: sidings run {folder}{needed}")
+
+
+def _new_component(folder: Path) -> str:
+    """Copies the template, with the folder's name in place of its own, and returns that name."""
+    words = re.split(r"[-_. ]+", folder.resolve().name.lower().removeprefix("sidings-"))
+    name = "-".join(words)
+    if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name):
+        raise WrongUsage(f'"{name}" will not do as a name. Use a to z, digits and hyphens, and begin with a letter.')
+    if Catalog(pip_installed()).named(name) or find_spec(f"sidings_{'_'.join(words)}"):
+        raise WrongUsage(f'The name "{name}" is taken. Name another folder.')
+    spellings = {"my-component": name, "my_component": "_".join(words), "MyComponent": "".join(map(str.title, words))}
+
+    def renamed(text: str) -> str:
+        return re.sub("|".join(spellings), lambda found: spellings[found[0]], text)
+
+    template = _examples() / "component"
+    for file in template.rglob("*"):
+        if file.suffix in (".py", ".xml", ".toml"):
+            copy = folder / renamed(file.relative_to(template).as_posix())
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_text(renamed(file.read_text(encoding="utf-8")), encoding="utf-8")
+    return name
 
 
 @click.command()
@@ -148,7 +170,8 @@ def inspect(file: Path, as_json: bool) -> None:
 @click.command()
 @click.argument("component")
 @click.option("--markdown", is_flag=True, help="Print the reference page instead.")
-def schema(component: str, markdown: bool) -> None:
+@click.pass_obj
+def schema(client: Client, component: str, markdown: bool) -> None:
     """Print the XSD of a component's settings, for editors.
 
     COMPONENT may also be `unit`, for the settings that every provides and consumes takes.
@@ -158,11 +181,12 @@ def schema(component: str, markdown: bool) -> None:
     """
     from sidings.deployment.reference import references
 
-    known = references()
-    if component not in known:
-        raise WrongUsage(f'There is no component "{component}". There are: {", ".join(known)}.')
-    reference = known[component]()
-    click.echo(reference.markdown() if markdown else reference.xsd(), nl=False)
+    # Only a component from an archive needs the node, or its store.
+    if make := references().get(component):
+        text = make().markdown() if markdown else make().xsd()
+    else:
+        text = client.ask("schema", component=component, markdown=markdown)["text"]
+    click.echo(text, nl=False)
 
 
 @click.command()
