@@ -27,7 +27,7 @@ def order_key(record_id: str) -> str:
     return f"record:{record_id}"
 
 
-class Outgoing(msgspec.Struct):
+class PendingSend(msgspec.Struct):
     address: Address
     message: Message
     operation: str = ""
@@ -51,7 +51,7 @@ class Changes(msgspec.Struct, kw_only=True):
     basis: str | None = None
     """If given, the record is stored or deleted only while this is still its version ("" for none)."""
     tickets: dict[str, Message] = {}
-    sends: list[Outgoing] = []
+    sends: list[PendingSend] = []
 
     @property
     def touch_blackboard(self) -> bool:

@@ -15,7 +15,7 @@ _STOCK_ACTIVEMQ = re.compile(r"tcp://([^/?]+):61616/?(\?.*)?")
 _USABLE = ("amqp://", "amqps://", "stomp://", "stomp+ssl://", "${")
 
 
-class Connection(NamedTuple):
+class BrokerConnection(NamedTuple):
     file: ConfigFile
     url_element: Element
     url: str
@@ -24,7 +24,7 @@ class Connection(NamedTuple):
     factory: str
 
 
-def read_connections(file: ConfigFile) -> dict[str, Connection]:
+def read_connections(file: ConfigFile) -> dict[str, BrokerConnection]:
     file.expect_root("QueueWorkerConnectionsConfig", "ConnectionsConfig")
     connections = {}
     seen: dict[str, int | None] = {}
@@ -35,13 +35,15 @@ def read_connections(file: ConfigFile) -> dict[str, Connection]:
         for each in element.iterchildren("{*}ConnectionProperty"):
             file.report(each, "ConnectionProperty only tunes Java, and has no effect here.", notice=True)
         if parts[0] is not None:
-            connections[id] = Connection(file, parts[0], *("" if each is None else file.text(each) for each in parts))
+            connections[id] = BrokerConnection(
+                file, parts[0], *("" if each is None else file.text(each) for each in parts)
+            )
     return connections
 
 
 class Brokers:
     def __init__(
-        self, declared: Sequence[BrokerSettings], connections: dict[str, Connection], context: Context
+        self, declared: Sequence[BrokerSettings], connections: dict[str, BrokerConnection], context: Context
     ) -> None:
         self._declared = {each.id: each.url for each in declared}
         self._connections = connections
@@ -60,7 +62,7 @@ class Brokers:
         return {"broker": id}
 
 
-def _from_file(id: str, connection: Connection) -> dict[str, str]:
+def _from_file(id: str, connection: BrokerConnection) -> dict[str, str]:
     url, advice = connection.url, f"--set {id}=stomp://host:port"
     if url.startswith("vm://"):
         return {"broker": ""}

@@ -11,11 +11,11 @@ from sidings_components.smila.blackboard import OUTPUT
 from sidings_components.smila.bpel.activities import BpelProcess, adopt
 from sidings_components.smila.bpel.reading import ProcessReader
 from sidings_components.smila.config_file import ConfigFile, hint
-from sidings_components.smila.errand import Errand, services_by_name
 from sidings_components.smila.records.messages import holds_records, read_records, write_records
 from sidings_components.smila.records.record import Record
+from sidings_components.smila.task_context import TaskContext, services_by_name
 
-Pipeline: TypeAlias = Callable[[Record, Errand], Record]
+Pipeline: TypeAlias = Callable[[Record, TaskContext], Record]
 
 
 class Pipelines:
@@ -55,12 +55,12 @@ class Pipelines:
         return self._processes[name]
 
 
-def _run_process(process: BpelProcess, record: Record, errand: Errand) -> Record:
-    return next((each for each in process.run([record], errand) if each.id == record.id), record)
+def _run_process(process: BpelProcess, record: Record, task_context: TaskContext) -> Record:
+    return next((each for each in process.run([record], task_context) if each.id == record.id), record)
 
 
-def _call_service(service: Output, record: Record, errand: Errand) -> Record:
-    reply = errand.invoke(service, write_records([record]), "", Pattern.IN_OPTIONAL_OUT)
+def _call_service(service: Output, record: Record, task_context: TaskContext) -> Record:
+    reply = task_context.invoke(service, write_records([record]), "", Pattern.IN_OPTIONAL_OUT)
     if reply and holds_records(reply):
         adopt(read_records(reply), [record])
     return record

@@ -10,7 +10,7 @@ from sidings_components.smila.brokers import Brokers, read_connections
 from sidings_components.smila.config_file import ConfigFile, hint
 from sidings_components.smila.filters import read_filters
 from sidings_components.smila.pipelines import Pipeline, Pipelines
-from sidings_components.smila.rules import Process, Queue, Role, Rule, Send, read_rules
+from sidings_components.smila.rules import BrokerQueue, Process, Role, Rule, Send, read_rules
 from sidings_components.smila.settings import RuleSettings
 
 _CONNECTION_FILES = ("QueueWorkerConnectionConfig.xml", "ConnectionsConfig.xml")
@@ -32,7 +32,7 @@ class Rulebook:
         self.filters = read_filters(filters) if filters else {}
         self.brokers = Brokers(settings.broker, read_connections(connections) if connections else {}, context)
         self.pipelines: dict[str, Pipeline] = {}
-        self.senders: dict[Queue, Companion] = {}
+        self.senders: dict[BrokerQueue, Companion] = {}
 
         pipelines = Pipelines(context, self._problems)
         advice = f" Add it to {filters.name}." if filters else " The unit has no RecordFilters.xml."
@@ -52,12 +52,12 @@ class Rulebook:
             raise DescriptorError(*problems)
         return problems
 
-    def queue_output(self, queue: Queue) -> Output:
+    def queue_output(self, queue: BrokerQueue) -> Output:
         output = self._context.output(self.senders[queue].name)
         assert output is not None
         return output
 
-    def is_embedded(self, queue: Queue) -> bool:
+    def is_embedded(self, queue: BrokerQueue) -> bool:
         return not self.senders[queue].settings["broker"]
 
     def first_match(self, rules: Iterable[Rule], properties: Mapping[str, Any], subject: str) -> Rule:

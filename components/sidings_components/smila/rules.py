@@ -13,7 +13,7 @@ THREAD_LIMIT = 256
 BLOCK_LIMIT = 1000
 
 
-class Queue(NamedTuple):
+class BrokerQueue(NamedTuple):
     broker: str
     name: str
 
@@ -36,7 +36,7 @@ class Process:
 @dataclass(frozen=True)
 class Send:
     element: Element
-    queue: Queue
+    queue: BrokerQueue
     filter: str
     persistent: bool
     with_attachments: bool
@@ -44,9 +44,9 @@ class Send:
 
 
 @dataclass(frozen=True)
-class Source:
+class RuleSource:
     element: Element
-    queue: Queue
+    queue: BrokerQueue
     block_size: int
 
 
@@ -55,7 +55,7 @@ class Rule:
     element: Element
     name: str
     condition: Selector
-    source: Source | None = None
+    source: RuleSource | None = None
     threads: int = 1
     synchronizes: bool = False
     """Uses the blackboard before its first task, as rules of the later dialect do unless told not to."""
@@ -72,7 +72,7 @@ def read_rules(file: ConfigFile, role: Role) -> list[Rule]:
     if waiting := next((rule for rule in rules if rule.element.get("WaitMessageTimeout")), None):
         file.report(waiting.element, "WaitMessageTimeout only tunes Java, and has no effect here.", notice=True)
 
-    taking_all: dict[Queue | None, Rule] = {}
+    taking_all: dict[BrokerQueue | None, Rule] = {}
     for rule in rules:
         queue = rule.source.queue if rule.source else None
         if earlier := taking_all.get(queue):
@@ -97,7 +97,7 @@ def _rule(file: ConfigFile, element: Element, role: Role, seen: dict[str, int | 
         block_size = file.number(element, "MaxMessageBlockSize", least=1, most=BLOCK_LIMIT)
         if (source := file.one(element, children, "Source")) is not None:
             file.children(source, [], ["BrokerId", "Queue"])
-            rule.source = Source(source, _queue(file, source), block_size)
+            rule.source = RuleSource(source, _queue(file, source), block_size)
     if (task := file.one(element, children, "Task")) is not None:
         attributes = ["BlackboardSync", *(["InitiallySet"] if listens else [])]
         tasks = file.children(task, ["Synchronize", "Fetch", "Process", "Send"], attributes)
@@ -116,8 +116,8 @@ def _condition(file: ConfigFile, element: Element | None) -> Selector:
     return Selector("FALSE")
 
 
-def _queue(file: ConfigFile, element: Element) -> Queue:
-    return Queue(file.required(element, "BrokerId"), file.required(element, "Queue"))
+def _queue(file: ConfigFile, element: Element) -> BrokerQueue:
+    return BrokerQueue(file.required(element, "BrokerId"), file.required(element, "Queue"))
 
 
 def _task(file: ConfigFile, element: Element) -> Synchronize | Process | Send:

@@ -7,18 +7,18 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sidings.api import Context, Exchange, Message, Outage, Rejected, Step, derived_id
-from sidings_components.smila.blackboard import TICKET, VERSION, Changes, Outgoing
-from sidings_components.smila.errand import OPERATION, Errand
+from sidings_components.smila.blackboard import TICKET, VERSION, Changes, PendingSend
 from sidings_components.smila.filters import Filter
 from sidings_components.smila.records.messages import write_records
 from sidings_components.smila.records.record import Record
 from sidings_components.smila.rules import Process, Rule, Send, Synchronize
+from sidings_components.smila.task_context import OPERATION, TaskContext
 
 if TYPE_CHECKING:
     from sidings_components.smila.rulebook import Rulebook
 
 
-class Loaded(NamedTuple):
+class LoadedRecord(NamedTuple):
     """A record after it has met the blackboard."""
 
     record: Record
@@ -40,12 +40,12 @@ class TaskRun:
     ) -> None:
         self.record = record
         self._rulebook = rulebook
-        self._errand = Errand(context, step, dict(properties), exchange.message.environment)
-        self._changes = Changes(exchange=exchange.id, record_id=record.id, sends=self._errand.sends)
-        self._loaded: Loaded | None = None
+        self._task_context = TaskContext(context, step, dict(properties), exchange.message.environment)
+        self._changes = Changes(exchange=exchange.id, record_id=record.id, sends=self._task_context.sends)
+        self._loaded: LoadedRecord | None = None
         self._filter: Filter | None = None
 
-    def run(self, rule: Rule, load: Callable[[Record], Loaded]) -> Changes:
+    def run(self, rule: Rule, load: Callable[[Record], LoadedRecord]) -> Changes:
         place = f'Record "{self.record.id[:200]}", rule "{rule.name}"'
         try:
             if rule.synchronizes:
@@ -65,7 +65,7 @@ class TaskRun:
         except Exception as error:
             error.add_note(place)
             raise
-        self._errand.step.note(place)
+        self._task_context.step.note(place)
         return self._changes
 
     @property
@@ -73,16 +73,16 @@ class TaskRun:
         """What `Synchronize` lets the tasks after it see."""
         return self._filter.apply(self.record) if self._filter else self.record
 
-    def _load(self, load: Callable[[Record], Loaded]) -> None:
+    def _load(self, load: Callable[[Record], LoadedRecord]) -> None:
         if self._loaded is None:
             self._loaded = load(self.record)
             self.record = self._loaded.record
-            self._errand.properties.pop(TICKET, None)
-            self._errand.properties[VERSION] = self._loaded.version
+            self._task_context.properties.pop(TICKET, None)
+            self._task_context.properties[VERSION] = self._loaded.version
 
     def _process(self, task: Process) -> None:
         before = self._view
-        after = self._rulebook.pipelines[task.workflow](before.copy(), self._errand)
+        after = self._rulebook.pipelines[task.workflow](before.copy(), self._task_context)
         if after.id != before.id:
             raise Rejected(f"{task.workflow} changed the record's id. Have it return a new record instead.")
         if self._filter or after.form is not before.form:
@@ -96,7 +96,7 @@ class TaskRun:
         # A broker carries no attachments. With no blackboard either, the queue component holds the message.
         with_files = task.with_attachments and (self._rulebook.is_embedded(task.queue) or not self._loaded)
         message = write_records([sent], with_files=with_files)
-        properties = dict(self._errand.properties)
+        properties = dict(self._task_context.properties)
         if self._leaves_out(message, sent):
             if self._loaded:
                 properties[TICKET] = derived_id(self._changes.exchange, self.record.id, len(self._changes.tickets))
@@ -104,7 +104,9 @@ class TaskRun:
             elif TICKET not in properties:
                 properties.pop(VERSION, None)
         output = self._rulebook.queue_output(task.queue)
-        self._errand.sends.append(Outgoing(output.address, message.with_properties(properties | task.properties)))
+        self._task_context.sends.append(
+            PendingSend(output.address, message.with_properties(properties | task.properties))
+        )
 
     def _leaves_out(self, message: Message, sent: Record) -> bool:
         if message.attachments != self.record.files:
@@ -118,7 +120,7 @@ class TaskRun:
             return
         changes = self._changes
         changes.version, changes.basis = loaded.version, loaded.basis
-        if self._errand.properties.get(OPERATION) == "DELETE":
+        if self._task_context.properties.get(OPERATION) == "DELETE":
             changes.deletes = not loaded.is_stored
         elif not loaded.is_stored:
             changes.record = write_records([self.record])

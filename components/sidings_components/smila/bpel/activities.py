@@ -10,20 +10,20 @@ from typing import TypeAlias
 from lxml import etree
 
 from sidings.api import Fault, Message, Output, Pattern, Rejected
-from sidings_components.smila.bpel.expressions import Expression, Instance, Value
+from sidings_components.smila.bpel.expressions import Expression, ProcessInstance, Value
 from sidings_components.smila.bpel.pipelets import Pipelet
-from sidings_components.smila.errand import Errand
 from sidings_components.smila.records.messages import holds_records, read_records, write_records
 from sidings_components.smila.records.record import Record
+from sidings_components.smila.task_context import TaskContext
 
-Activity: TypeAlias = Callable[[Instance], None]
+Activity: TypeAlias = Callable[[ProcessInstance], None]
 
 
 class _Exit(Exception):
     pass
 
 
-def exit_process(instance: Instance) -> None:
+def exit_process(instance: ProcessInstance) -> None:
     raise _Exit
 
 
@@ -32,8 +32,8 @@ class BpelProcess:
     name: str
     activity: Activity
 
-    def run(self, records: list[Record], errand: Errand) -> list[Record]:
-        instance = Instance(errand, records)
+    def run(self, records: list[Record], task_context: TaskContext) -> list[Record]:
+        instance = ProcessInstance(task_context, records)
         with suppress(_Exit):
             self.activity(instance)
         if instance.reply is None:
@@ -48,7 +48,7 @@ class Located:
     place: str
     activity: Activity
 
-    def __call__(self, instance: Instance) -> None:
+    def __call__(self, instance: ProcessInstance) -> None:
         try:
             self.activity(instance)
         except Rejected as error:
@@ -60,7 +60,7 @@ class Located:
 class InOrder:
     activities: Sequence[Activity]
 
-    def __call__(self, instance: Instance) -> None:
+    def __call__(self, instance: ProcessInstance) -> None:
         for activity in self.activities:
             activity(instance)
 
@@ -72,7 +72,7 @@ class If:
     then: Activity
     otherwise: Activity
 
-    def __call__(self, instance: Instance) -> None:
+    def __call__(self, instance: ProcessInstance) -> None:
         try:
             result = self.condition.evaluate(instance)
         except Rejected as error:
@@ -85,7 +85,7 @@ class If:
 class Receive:
     variable: str
 
-    def __call__(self, instance: Instance) -> None:
+    def __call__(self, instance: ProcessInstance) -> None:
         instance.variables[self.variable] = instance.request
 
 
@@ -93,7 +93,7 @@ class Receive:
 class Reply:
     variable: str
 
-    def __call__(self, instance: Instance) -> None:
+    def __call__(self, instance: ProcessInstance) -> None:
         instance.reply = instance.records(self.variable) if self.variable else instance.request
 
 
@@ -102,7 +102,7 @@ class Throw:
     fault: str
     variable: str
 
-    def __call__(self, instance: Instance) -> None:
+    def __call__(self, instance: ProcessInstance) -> None:
         if not self.variable:
             raise Rejected(f"the pipeline threw {self.fault}.")
         data = _as_message(instance.value(self.variable))
@@ -117,22 +117,22 @@ class Invoke:
     output: str
     pattern: Pattern
 
-    def __call__(self, instance: Instance) -> None:
+    def __call__(self, instance: ProcessInstance) -> None:
         result: Value
         if isinstance(self.partner, Pipelet):
-            result = self.partner.run(instance.records(self.input), instance.errand.context)
+            result = self.partner.run(instance.records(self.input), instance.task_context.context)
         elif isinstance(self.partner, BpelProcess):
-            result = self.partner.run(instance.records(self.input), instance.errand)
+            result = self.partner.run(instance.records(self.input), instance.task_context)
         else:
             result = self._ask(self.partner, instance)
         if self.output:
             instance.variables[self.output] = result
 
-    def _ask(self, service: Output, instance: Instance) -> Value:
+    def _ask(self, service: Output, instance: ProcessInstance) -> Value:
         given = instance.value(self.input)
         if isinstance(given, list) and not given:
             return given
-        reply = instance.errand.invoke(service, _as_message(given), self.operation, self.pattern)
+        reply = instance.task_context.invoke(service, _as_message(given), self.operation, self.pattern)
         if reply is None:
             return given
         if holds_records(reply):

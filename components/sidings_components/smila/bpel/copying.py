@@ -10,7 +10,7 @@ from typing import Any
 from lxml import etree
 
 from sidings.api import Element, Rejected
-from sidings_components.smila.bpel.expressions import Expression, Instance, as_xml
+from sidings_components.smila.bpel.expressions import Expression, ProcessInstance, as_xml
 from sidings_components.smila.records.messages import from_xml, is_record_xml
 from sidings_components.smila.records.record import Record
 from sidings_components.smila.records.values import detached
@@ -20,7 +20,7 @@ _text = etree.XPath("string($value)")
 
 @dataclass(frozen=True)
 class Copy:
-    source: Callable[[Instance], Any]
+    source: Callable[[ProcessInstance], Any]
     """Gives a variable's value, a literal, or what an expression selects."""
     variable: str
     place: Expression | None
@@ -28,7 +28,7 @@ class Copy:
     ignores_missing: bool = False
     keeps_name: bool = False
 
-    def __call__(self, instance: Instance) -> None:
+    def __call__(self, instance: ProcessInstance) -> None:
         value = self.source(instance)
         if value is None:
             if self.ignores_missing:
@@ -41,7 +41,7 @@ class Copy:
         else:
             instance.variables[self.variable] = from_xml(value) if is_record_xml(value) else detached(value)
 
-    def _copy_into(self, place: Expression, value: Any, instance: Instance) -> None:
+    def _copy_into(self, place: Expression, value: Any, instance: ProcessInstance) -> None:
         root, held = instance.node(self.variable), instance.value(self.variable)
         before = from_xml(deepcopy(root)) if isinstance(held, list) else []
         target = single(place, place.evaluate(instance, within=(self.variable, root)))

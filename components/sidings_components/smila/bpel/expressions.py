@@ -11,10 +11,10 @@ from lxml import etree
 
 from sidings.api import Element, Rejected
 from sidings_components.smila.config_file import hint
-from sidings_components.smila.errand import Errand
 from sidings_components.smila.records.messages import to_xml
 from sidings_components.smila.records.record import Record
 from sidings_components.smila.records.values import copy_value
+from sidings_components.smila.task_context import TaskContext
 
 Value: TypeAlias = list[Record] | Element | str | float | bool
 
@@ -39,10 +39,10 @@ def as_xml(records: list[Record]) -> Element:
 
 
 @dataclass
-class Instance:
+class ProcessInstance:
     """One run of a pipeline. Variables share the records that they hold, as they would on SMILA's blackboard."""
 
-    errand: Errand
+    task_context: TaskContext
     request: list[Record]
     variables: dict[str, Value] = field(default_factory=dict)
     reply: list[Record] | None = None
@@ -86,7 +86,7 @@ class Expression:
             if _is_unknown(function, namespaces):
                 raise ValueError(f"{function}() is not a function of XPath 1.0.")
 
-    def evaluate(self, instance: Instance, within: tuple[str, Any] | None = None) -> Any:
+    def evaluate(self, instance: ProcessInstance, within: tuple[str, Any] | None = None) -> Any:
         """What it selects is a copy, except `within` this variable and its tree."""
         nodes = dict([within]) if within else {}
         context = within[1] if within and etree.iselement(within[1]) else etree.Element("none")

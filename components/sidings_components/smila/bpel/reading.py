@@ -10,7 +10,7 @@ from sidings.api import Context, DescriptorError, Element, Output, Pattern, chil
 from sidings_components.smila.bpel import activities as run
 from sidings_components.smila.bpel.activities import Activity, BpelProcess
 from sidings_components.smila.bpel.copying import Copy, single
-from sidings_components.smila.bpel.expressions import Expression, Instance
+from sidings_components.smila.bpel.expressions import Expression, ProcessInstance
 from sidings_components.smila.bpel.pipelets import Pipelet, find_function
 from sidings_components.smila.config_file import ConfigFile, hint, own_text
 from sidings_components.smila.records import version_2
@@ -190,7 +190,7 @@ class ProcessReader:
         flags = [element.get(option) == "yes" for option in options]
         return run.Located(self._place(element), Copy(self._from(source), variable, place, *flags))
 
-    def _from(self, element: Element) -> Callable[[Instance], Any]:
+    def _from(self, element: Element) -> Callable[[ProcessInstance], Any]:
         if (literal := element.find("{*}literal")) is not None:
             inner = child_elements(literal)
             if len(inner) > 1:

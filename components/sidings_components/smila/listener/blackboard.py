@@ -19,7 +19,7 @@ from sidings_components.smila.blackboard import (
 )
 from sidings_components.smila.records.messages import read_records, write_records
 from sidings_components.smila.records.record import ID, Record
-from sidings_components.smila.tasks import Loaded
+from sidings_components.smila.tasks import LoadedRecord
 
 HOW_TO_WIRE = f"Add a <consumes> of the router's service, with <s:output>{OUTPUT}</s:output>, to the listener's unit."
 
@@ -36,31 +36,31 @@ class BlackboardVisit:
     def _router(self) -> Output | None:
         return self.context.output(OUTPUT)
 
-    def load(self, record: Record) -> Loaded:
+    def load(self, record: Record) -> LoadedRecord:
         headers = self.exchange.message.properties
         version, self._ticket = str(headers.get(VERSION) or ""), str(headers.get(TICKET) or "")
         if self.initially_set:
-            return Loaded(record, version or self.exchange.id, version or None)
+            return LoadedRecord(record, version or self.exchange.id, version or None)
         if version and not self._ticket:
-            return Loaded(record, version, version, is_stored=True)
+            return LoadedRecord(record, version, version, is_stored=True)
         if self._router is None:
             if self._ticket:
                 raise Rejected(f"The rest of this record is on the router's blackboard. {HOW_TO_WIRE}")
-            return Loaded(record, self.exchange.id)
+            return LoadedRecord(record, self.exchange.id)
 
         request = write_records([Record({ID: record.id})]).with_properties({TICKET: self._ticket})
         stored = self.step.call(self._router, request, operation=FETCH, pattern=Pattern.IN_OPTIONAL_OUT).result()
         found = stored.properties if stored else {}
         merged = record.merged_over(read_records(stored)[0]) if stored else record
         if not self._ticket:
-            return Loaded(merged, self.exchange.id, found.get(VERSION, ""))
+            return LoadedRecord(merged, self.exchange.id, found.get(VERSION, ""))
         if not (TICKET in found or found.get(VERSION) == version or self.exchange.confirmed):
             raise Rejected(
                 "The blackboard no longer has the rest of this record as it was sent. "
                 "Retry this message by its id to go on with what the blackboard has now.",
                 needs_confirmation=True,
             )
-        return Loaded(merged, version, version, is_stored=True)
+        return LoadedRecord(merged, version, version, is_stored=True)
 
     def commit(self, changes: Changes) -> None:
         """What changes the blackboard commits there, together with the sends."""

@@ -7,13 +7,13 @@ from threading import Semaphore
 
 from sidings.api import Companion, Context, Exchange, Step
 from sidings_components.smila.blackboard import OUTPUT
-from sidings_components.smila.errand import OPERATION
 from sidings_components.smila.listener.blackboard import HOW_TO_WIRE, BlackboardVisit
 from sidings_components.smila.provider import RecordProvider, own_properties, passed_on
 from sidings_components.smila.records.record import Record
 from sidings_components.smila.rulebook import Rulebook
-from sidings_components.smila.rules import THREAD_LIMIT, Rule, Source, Synchronize
+from sidings_components.smila.rules import THREAD_LIMIT, Rule, RuleSource, Synchronize
 from sidings_components.smila.settings import RuleSettings
+from sidings_components.smila.task_context import OPERATION
 from sidings_components.smila.tasks import TaskRun
 
 # Begins the operation with which a queue's reader feeds the listener. Waiting exchanges store it.
@@ -29,7 +29,7 @@ class Listener(RecordProvider[ListenerSettings]):
         super().__init__(settings, context)
         self._rulebook = rulebook = Rulebook("Listener", settings, context)
         self._rules: dict[str, list[Rule]] = defaultdict(list)
-        sources: dict[str, list[Source]] = defaultdict(list)
+        sources: dict[str, list[RuleSource]] = defaultdict(list)
         for rule in rulebook.rules:
             if rule.source:
                 self._rules[f"{_FROM}{rule.source.queue}"].append(rule)
@@ -57,7 +57,7 @@ class Listener(RecordProvider[ListenerSettings]):
         visit.commit(changes)
         return tasks.record
 
-    def _readers(self, sources: dict[str, list[Source]]) -> list[Companion]:
+    def _readers(self, sources: dict[str, list[RuleSource]]) -> list[Companion]:
         """One for each queue, whatever the number of its rules, so that the queue's order is kept."""
         file, readers = self._rulebook.file, []
         places: dict[tuple[str, str], str] = {}

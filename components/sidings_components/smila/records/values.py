@@ -17,14 +17,14 @@ _WHOLE = re.compile(r"[+-]?[0-9]{1,100}")
 _FRACTION = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?|Infinity|INF)|NaN")
 
 
-class Moment(datetime):
+class Timestamp(datetime):
     """Remembers its spelling, which may have more digits than a `datetime` holds."""
 
     text = ""
 
 
-def _moment(text: str) -> Moment:
-    moment = Moment.fromisoformat(text)
+def _moment(text: str) -> Timestamp:
+    moment = Timestamp.fromisoformat(text)
     moment.text = text
     return moment
 

@@ -7,6 +7,6 @@ from sidings.api import Provider, hook
 
 @hook
 def sidings_provider() -> type[Provider[Any]]:
-    from sidings_components.smila.router.provider import Router
+    from sidings_components.smila.router.provider import RecordRouter
 
-    return Router
+    return RecordRouter

@@ -11,7 +11,7 @@ from sidings.api import Key, Message, Step
 from sidings_components.smila.blackboard import TICKET, VERSION, Changes, Release
 
 
-class Entry(msgspec.Struct, frozen=True):
+class BlackboardEntry(msgspec.Struct, frozen=True):
     version: str
     record: Message
 
@@ -35,7 +35,7 @@ class Blackboard:
         """The record of that ticket, which then has the property `TICKET`, or else the record as it is now."""
         if ticket and (kept := self._step.state.get(("ticket", ticket), Ticket)) and kept.record_id == record_id:
             return kept.record.with_properties({TICKET: ticket})
-        entry = self._step.state.get(_record_key(record_id), Entry)
+        entry = self._step.state.get(_record_key(record_id), BlackboardEntry)
         return entry.record.with_properties({VERSION: entry.version}) if entry else None
 
     def apply(self, changes: Changes) -> None:
@@ -44,7 +44,7 @@ class Blackboard:
             if changes.deletes:
                 state.delete(key)
             elif changes.record:
-                state.put(key, Entry(changes.version, changes.record))
+                state.put(key, BlackboardEntry(changes.version, changes.record))
         for ticket, record in changes.tickets.items():
             state.put(("ticket", ticket), Ticket(changes.record_id, record))
             self._step.set_timer(ticket, self._step.now + self._ticket_life)
@@ -66,5 +66,5 @@ class Blackboard:
                 self._step.state.delete(key)
 
     def _version(self, key: Key) -> str:
-        entry = self._step.state.get(key, Entry)
+        entry = self._step.state.get(key, BlackboardEntry)
         return entry.version if entry else ""

@@ -8,14 +8,14 @@ import msgspec
 
 from sidings.api import Context, Exchange, Pattern, Rejected, Step, setting
 from sidings_components.smila.blackboard import FETCH, RELEASE, SAVE, STORE, TICKET, VERSION, Changes, Release
-from sidings_components.smila.errand import OPERATION
 from sidings_components.smila.provider import RecordProvider, own_properties, passed_on
 from sidings_components.smila.records.messages import read_records
 from sidings_components.smila.records.record import Record
 from sidings_components.smila.router.blackboard import Blackboard
 from sidings_components.smila.rulebook import Rulebook
 from sidings_components.smila.settings import RuleSettings
-from sidings_components.smila.tasks import Loaded, TaskRun
+from sidings_components.smila.task_context import OPERATION
+from sidings_components.smila.tasks import LoadedRecord, TaskRun
 
 OPERATIONS = ("ADD", "DELETE", "NONE")
 
@@ -33,7 +33,7 @@ class RouterSettings(RuleSettings):
             raise self.error("ticket_days", "ticket-days must be between 1 and 3650.")
 
 
-class Router(RecordProvider[RouterSettings]):
+class RecordRouter(RecordProvider[RouterSettings]):
     stateful = True
 
     def __init__(self, settings: RouterSettings, context: Context) -> None:
@@ -65,12 +65,12 @@ class Router(RecordProvider[RouterSettings]):
             raise Rejected(f'"{operation[:100]}" is not an operation of the router. Use ADD, DELETE or NONE.')
         properties = headers | {OPERATION: operation.upper()} | own_properties(record)
 
-        def load(given: Record) -> Loaded:
+        def load(given: Record) -> LoadedRecord:
             if properties[OPERATION] != "NONE" or not given.is_bare:
-                return Loaded(given, exchange.id)
+                return LoadedRecord(given, exchange.id)
             if (stored := blackboard.fetch(given.id)) is None:
-                return Loaded(given, exchange.id, is_stored=True)
-            return Loaded(read_records(stored)[0], stored.properties[VERSION], is_stored=True)
+                return LoadedRecord(given, exchange.id, is_stored=True)
+            return LoadedRecord(read_records(stored)[0], stored.properties[VERSION], is_stored=True)
 
         rule = self._rulebook.first_match(self._rulebook.rules, properties, f'Record "{record.id[:200]}"')
         tasks = TaskRun(self._rulebook, self.context, exchange, step, record, passed_on(properties))

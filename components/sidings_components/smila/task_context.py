@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sidings.api import Context, Message, Output, Pattern, Step, local_name
-from sidings_components.smila.blackboard import Outgoing
+from sidings_components.smila.blackboard import PendingSend
 
 OPERATION = "Operation"
 
@@ -19,12 +19,12 @@ def services_by_name(outputs: Sequence[Output]) -> dict[str, Output]:
 
 
 @dataclass
-class Errand:
+class TaskContext:
     context: Context
     step: Step
     properties: dict[str, Any]
     environment: dict[str, Any]
-    sends: list[Outgoing] = field(default_factory=list)
+    sends: list[PendingSend] = field(default_factory=list)
     """They leave with the record's changes to the blackboard, once every task has succeeded."""
 
     def invoke(self, output: Output, message: Message, operation: str, pattern: Pattern) -> Message | None:
@@ -33,6 +33,6 @@ class Errand:
         operation = output.operation or operation or str(self.properties.get(OPERATION, ""))
         message = message.with_properties(self.properties | dict(output.properties)).with_environment(self.environment)
         if pattern is Pattern.IN_ONLY:
-            self.sends.append(Outgoing(output.address, message, operation))
+            self.sends.append(PendingSend(output.address, message, operation))
             return None
         return self.step.call(output, message, operation=operation, pattern=pattern).result()
