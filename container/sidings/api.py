@@ -17,9 +17,11 @@ import pluggy
 from sidings.descriptors.problems import DescriptorError, Problem, suggestion
 from sidings.descriptors.settings import Settings, UnitFile, setting
 from sidings.exchange.address import Address
+from sidings.exchange.ages import ClockHistory
 from sidings.exchange.crash_points import crash_point
 from sidings.exchange.exchange import Answer, Exchange, derived_id
 from sidings.exchange.failures import CallFailed, Fault, NoProvider, Outage, OutcomeUnknown, Rejected
+from sidings.exchange.folder_sync import sync_folder
 from sidings.exchange.message import BYTES, CONTENT_LIMIT, JSON, XML, Attachment, Message, guess_media_type
 from sidings.exchange.paths import MessagePath
 from sidings.exchange.patterns import Pattern
@@ -57,6 +59,7 @@ __all__ = [
     "BadXml",
     "Call",
     "CallFailed",
+    "ClockHistory",
     "Companion",
     "Consumer",
     "Context",
@@ -102,6 +105,7 @@ __all__ = [
     "serialize",
     "setting",
     "suggestion",
+    "sync_folder",
     "tls_failure",
     "xml_parser",
 ]

@@ -123,7 +123,7 @@ def test_a_deployment_waits_for_work_in_hand_and_gives_up_without_harm(with_scri
         received = node.record("B")
         node.send("A", "<a/>")
         wait_until(lambda: began)
-        with pytest.raises(Refused, match="Work in hand"):
+        with pytest.raises(Refused, match="Running steps"):
             node.deploy_services(saying("new"))
         go.set()
         node.send("A", "<b/>")

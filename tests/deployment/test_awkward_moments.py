@@ -78,7 +78,7 @@ def test_a_component_shuts_down_once_its_slow_step_has_committed(hasty):
     received = hasty.record("B")
     hasty.send("A", "once")
     wait_until(lambda: began)
-    with pytest.raises(Refused, match="still has work in hand"):
+    with pytest.raises(Refused, match="still has steps running"):
         hasty.ask("move", name="scripted", action="shutdown")
     go.set()
     hasty.drain()

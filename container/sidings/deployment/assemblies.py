@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Loaded:
+class LoadedAssembly:
     """An assembly as it is on this node."""
 
     signature: tuple[str, ...]
@@ -58,7 +58,7 @@ class Assemblies:
         self._planner, self._units, self._records = planner, units, records
         self._kept_values, self._installed = kept_values, installed
         self._bus, self._http = planner.host.bus, planner.host.http
-        self.loaded: dict[str, Loaded] = {}
+        self.loaded: dict[str, LoadedAssembly] = {}
 
     @property
     def endpoints(self) -> list[PlannedEndpoint]:
@@ -241,7 +241,9 @@ class Assemblies:
 
     def _replace(self, successors: Sequence[tuple[Plan, Record]], archives: Sequence[Archive]) -> None:
         """All or nothing: the new versions do no work until they are open and stored."""
-        before = {unit: unit.state for plan, _ in successors for unit in self.loaded.get(plan.name, Loaded(())).units}
+        before = {
+            unit: unit.state for plan, _ in successors for unit in self.loaded.get(plan.name, LoadedAssembly(())).units
+        }
         wanted = {
             unit: state for plan, record in successors for unit, state in self._wanted(record, plan.units).items()
         }
@@ -279,7 +281,9 @@ class Assemblies:
 
     def _take_over(self, successors: Sequence[tuple[Plan, Record]], wanted: dict[PlannedUnit, State]) -> None:
         old = [loaded.plan for plan, _ in successors if (loaded := self.loaded.get(plan.name)) and loaded.plan]
-        self.loaded = self.loaded | {plan.name: Loaded(self._signature(record), plan) for plan, record in successors}
+        self.loaded = self.loaded | {
+            plan.name: LoadedAssembly(self._signature(record), plan) for plan, record in successors
+        }
         self._units.release(wanted)
         for plan, _ in successors:
             self._settle_values(plan.name)
@@ -293,7 +297,7 @@ class Assemblies:
             log.error("%s cannot run: %s", name, failure)
         self._unload(name, insist=True)
         retry_at = self._bus.clock.monotonic() + _RETRY_SECONDS if _may_pass(error) else math.inf
-        self.loaded = self.loaded | {name: Loaded(self._signature(record), None, failure, retry_at)}
+        self.loaded = self.loaded | {name: LoadedAssembly(self._signature(record), None, failure, retry_at)}
 
     def _unload(self, name: str, *, insist: bool = False) -> None:
         if (loaded := self.loaded.get(name)) and loaded.plan:

@@ -90,7 +90,7 @@ class Installations:
         old = self._records.all("component").get(component.name, Record())
         self._records.put("component", component.name, replace(old, wanted=after(old.wanted, action)))
         if not self._reconcile():
-            raise Refused(f"{component.name} still has work in hand, and will {action} once that is done.")
+            raise Refused(f"{component.name} still has steps running, and will {action} once they end.")
 
     def _change(self, kind: Kind, name: str, record: Record | None, archive: Archive | None = None) -> None:
         """Undoes the change, and raises `Refused`, if an assembly that ran before it does not run after it."""

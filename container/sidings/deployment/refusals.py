@@ -6,7 +6,7 @@ class Refused(Exception):
 
 
 class StillBusy(Refused):
-    """Steps in hand outlasted the node's patience."""
+    """Running steps outlasted the node's patience."""
 
 
 class WrongUsage(Exception):

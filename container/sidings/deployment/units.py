@@ -52,7 +52,7 @@ class Units:
         self.release(moving)
 
     def halt(self, units: Sequence[PlannedUnit], *, insist: bool = False) -> None:
-        """Lets work in hand finish, and closes the endpoints. Their lanes stay, suspended, for a successor."""
+        """Lets running steps finish, and closes the endpoints. Their lanes stay, suspended, for a successor."""
         units = [unit for unit in units if unit.state is not State.SHUTDOWN]
         self._stop_sources(_endpoints(units))
         if not self._bus.suspend(self.keys_of(units), self._patience):
@@ -60,7 +60,9 @@ class Units:
                 before = {unit: unit.state for unit in units}
                 self.prepare(before)
                 self.release(before)
-                raise StillBusy(f"Work in hand did not finish within {self._patience:g} s. Nothing changed: try again.")
+                raise StillBusy(
+                    f"Running steps did not finish within {self._patience:g} s. Nothing changed: try again."
+                )
             log.warning("steps were still running after %g s: they will run again", self._patience)
             return
         self.discard(units)

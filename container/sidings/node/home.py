@@ -10,10 +10,9 @@ import socket
 from pathlib import Path
 from typing import Any
 
-from sidings.api import crash_point
+from sidings.api import crash_point, sync_folder
 from sidings.deployment.refusals import Refused
 from sidings.node.privacy import close_to_others
-from sidings.store.folders import sync_folder
 
 
 class FileLock:

@@ -195,11 +195,11 @@ class Node:
         self._cleanup.callback(action)
 
     def reconcile(self) -> bool:
-        """Makes what runs here match the store. False if work in hand stood in the way: the chores try again."""
+        """Makes what runs here match the store. False if running steps stood in the way. The chores try again."""
         return self._reconciler.reconcile()
 
     def distrust(self) -> None:
-        """After a change that failed part of the way: has the next chores reconcile."""
+        """Makes the next chores reconcile. Call it after a change that failed part of the way."""
         self._reconciler.invalidate()
 
     def do_chores(self) -> None:

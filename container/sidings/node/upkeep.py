@@ -8,7 +8,7 @@ import shutil
 import msgspec
 
 from sidings.bus.bus import Bus
-from sidings.node.ages import ClockHistory
+from sidings.exchange.ages import ClockHistory
 from sidings.node.configuration import Configuration
 from sidings.store.sqlite import Sqlite
 

@@ -138,7 +138,7 @@ COMMANDS = [
     uninstall,
     _life_cycle(Action.START, "Start: sources bring messages in, and providers receive."),
     _life_cycle(Action.STOP, "Stop the sources. Providers go on receiving."),
-    _life_cycle(Action.SHUTDOWN, "Stop everything, once work in hand is done. Exchanges wait."),
+    _life_cycle(Action.SHUTDOWN, "Stop everything, once running steps have ended. Exchanges wait."),
     _pausing("pause", "Pause one endpoint. Its exchanges wait."),
     _pausing("resume", "Resume a paused endpoint."),
 ]

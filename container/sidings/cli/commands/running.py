@@ -107,7 +107,7 @@ def tune_the_interpreter() -> None:
     # What exists at the start lives to the end, and a busy bus makes many objects that need no collecting.
     gc.freeze()
     gc.set_threshold(20_000)
-    # After each statement the pump waits this long for busy workers to let it go on.
+    # After each statement the committer waits this long for busy workers to let it go on.
     sys.setswitchinterval(0.0003)
 
 

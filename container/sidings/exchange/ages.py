@@ -1,8 +1,8 @@
 """Tells what is old enough to prune, by a clock that may be wrong.
 
 A gap is time that the clock shows and the node did not see pass. The node may have been off, or the clock may have
-jumped, and nothing tells which. So the longest gap in a row's life adds nothing to its age. The others add up to a week
-each, or a node that runs from cron would never prune.
+jumped, and nothing tells which. So the longest gap in an item's life adds nothing to its age. The others add up to a
+week each, or a node that runs from cron would never prune.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ _MOST_PER_GAP = 7 * 86400
 
 
 class ClockHistory(msgspec.Struct, frozen=True):
-    """A stored format."""
+    """What a node has seen of its clock, in seconds. A stored format."""
 
     seen: float
     """What the clock showed at the last look."""
