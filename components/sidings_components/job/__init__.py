@@ -1,4 +1,4 @@
-"""Loads delimited files into a table exactly once, or runs a Talend export."""
+"""Loads files into tables exactly once, or runs a Talend export."""
 
 from __future__ import annotations
 

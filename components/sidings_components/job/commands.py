@@ -6,32 +6,29 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from sidings.api import AdminClient, DescriptorError, Outage, Rejected
+from sidings_components.job.options import options_for
 from sidings_components.job.rules import Rules
-from sidings_kit.records.rules import Empty, Fill, Rename
 
 if TYPE_CHECKING:
     from sidings_components.job.loader import Loader
     from sidings_components.job.orders import Order, Outcome
 
 _BAR_FROM_BYTES = 2**20
-_SOURCES = ("file-name", "origin", "receipt")
 
 
-def _pairs(_context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[tuple[str, str]]:
+def _parts(_context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     if not all("=" in each for each in given):
-        raise click.BadParameter(f"write it as {parameter.metavar}.")
-    # The side that is the user's own text may hold an = too.
-    split = str.partition if parameter.name == "empty" else str.rpartition
-    return [split(each, "=")[::2] for each in given]
+        raise click.BadParameter("write it as NAME=VALUE.")
+    return dict(each.partition("=")[::2] for each in given)
 
 
 @click.command()
@@ -44,71 +41,36 @@ def _pairs(_context: click.Context, parameter: click.Parameter, given: tuple[str
     show_envvar=True,
     help="Such as sqlite:///shop.db or postgresql://host/shop.",
 )
-@click.option("--table", required=True, metavar="NAME", help="An existing table, as NAME or SCHEMA.NAME.")
 @click.option("--dry-run", is_flag=True, help="Check everything, the table's constraints too, and keep nothing.")
 @click.option("--again", is_flag=True, help="Load the file even if it repeats an earlier one, or seems cut short.")
 @click.option("--only-new", is_flag=True, help="Of a file that has grown, load only the rows that are new.")
 @click.option("--json", "as_json", is_flag=True, help="Print the outcome and the counts as JSON, for scripts.")
 @click.option("--origin", default="local", show_default=True, help="Who sent the file. Repeats count per origin.")
-@click.option("--mode", type=click.Choice(["insert", "upsert", "replace"]), help="What to do with earlier rows.")
-@click.option("--key", multiple=True, metavar="COLUMN", help="For upsert, if not the primary key.")
+@click.option(
+    "--part",
+    "parts",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_parts,
+    help="A part of the file's name, for statements and --replace-by.",
+)
 @click.option(
     "--rejects",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Load the good rows, and write the others to this new file.",
 )
-@click.option("--format", metavar="NAME", help="By default the file's content or name gives it.")
-@click.option("--sheet", metavar="NAME", help="Which sheet of a workbook.")
-@click.option("--record", metavar="PATH", help="Where the records are in JSON or XML, such as data/orders.")
-@click.option("--width", multiple=True, type=int, metavar="CHARACTERS", help="For fixed width: each field's in turn.")
-@click.option("--trailer", metavar="LINE", help="The last line, such as TRAILER,{rows},{sum:amount}.")
-@click.option("--unpacked-limit", type=int, metavar="BYTES", help="The most that a packed file may unpack to.")
-@click.option("--date-order", type=click.Choice(["DMY", "MDY", "YMD"]), help="How to read 03/04/2026.")
-@click.option("--date-format", multiple=True, metavar="CODES", help="For another spelling, such as %d%m%Y.")
-@click.option("--decimal-mark", type=click.Choice(["point", "comma"]), help="How to read 1,234 and 1.234.")
-@click.option("--currency", multiple=True, metavar="SIGN", help="A sign or code that amounts may carry.")
-@click.option("--time-zone", metavar="ZONE", help="Where a time has an offset and its column none, or the reverse.")
-@click.option("--encoding", metavar="NAME", help="Needed if not UTF-8, UTF-16 or Windows-1252.")
-@click.option("--separator", metavar="TEXT", help="By default the header gives it.")
-@click.option("--quote", metavar="CHARACTER", help='The quote character, or none. By default ".')
-@click.option("--escape", metavar="CHARACTER", help="A character that escapes the next.")
-@click.option("--skip", multiple=True, metavar="REGEX", help="Lines in which this is found are not rows.")
-@click.option("--short-rows", is_flag=True, help="A row that ends early has empty cells for the rest.")
-@click.option("--null", multiple=True, metavar="TEXT", help="A cell that is written exactly so is NULL.")
-@click.option("--empty", multiple=True, metavar="COLUMN=VALUE", callback=_pairs, help="What an empty cell loads as.")
-@click.option("--as-written", multiple=True, metavar="COLUMN", help="Take even 5.01235E+12, \\N or Total as text.")
-@click.option("--allow-empty", is_flag=True, help="Take a file of no bytes as a file of no rows.")
-@click.option("--allow-no-line-end", is_flag=True, help="Never take a missing line end as a sign of a cut file.")
-@click.option("--allow-skipped-rows", is_flag=True, help="Let the table's triggers drop rows.")
-@click.option("--allow-repeats", is_flag=True, help="Never compare the file's rows with those of earlier files.")
-@click.option("--no-header", is_flag=True, help="No line names the columns.")
-@click.option("--field", multiple=True, metavar="NAME", help="With --no-header: each field's name in turn.")
-@click.option(
-    "--rename",
-    multiple=True,
-    metavar="HEADER=COLUMN",
-    callback=_pairs,
-    help="Map a header, or a place such as #4, to a column.",
-)
-@click.option(
-    "--ignore",
-    multiple=True,
-    metavar="NAME",
-    help="A column to leave out: a name, #4, or * for all that the table lacks.",
-)
-@click.option(
-    "--fill",
-    multiple=True,
-    metavar="COLUMN=SOURCE",
-    callback=_pairs,
-    help="Fill a column from file-name, origin or receipt.",
-)
-@click.option("--field-limit", type=int, metavar="CHARACTERS", help="The longest field.")
-@click.option("--row-limit", type=int, metavar="BYTES", help="The longest row.")
 def load(
-    file: Path, database: str, dry_run: bool, again: bool, only_new: bool, as_json: bool, origin: str, **options: Any
+    file: Path,
+    database: str,
+    dry_run: bool,
+    again: bool,
+    only_new: bool,
+    as_json: bool,
+    origin: str,
+    parts: dict[str, str],
+    **options: Any,
 ) -> None:
-    """Load one file into a table, with no node.
+    """Load one file into a table, or map it with statements, with no node.
 
     The file is loaded whole or not at all, and only once. Exits with 1 if it is refused or rows are rejected.
     """
@@ -122,7 +84,10 @@ def load(
     digest = ThreadPoolExecutor(1).submit(_sha256, file)
 
     from sidings_components.job.loader import Loader
+    from sidings_components.job.mapping.checks import check_sql
     from sidings_components.job.orders import Order, Outcome, summary
+    from sidings_components.job.reports import refuse_report
+    from sidings_components.job.tables import declared_table
     from sidings_kit.databases.connections import Database
     from sidings_kit.databases.urls import database_url
     from sidings_kit.records.file import InputFile
@@ -131,6 +96,10 @@ def load(
         url = database_url(database, Path.cwd())
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--database") from None
+    with _as_wrong_usage():
+        check_sql(rules, url.get_backend_name())
+        if rules.column:
+            declared_table(rules)
 
     name, size = click.format_filename(file.name), before.st_size
     hidden = size < _BAR_FROM_BYTES or not sys.stderr.isatty()
@@ -140,13 +109,14 @@ def load(
         with click.progressbar(length=size, label=name, file=sys.stderr, hidden=hidden) as bar:
             watch = _watching(file, before, lambda offset: bar.update(max(0, offset - bar.pos)))
             source = InputFile(name, size, digest.result(), lambda: file.open("rb"), origin, watch)
-            order = Order(os.urandom(12).hex(), source, rules, again, rules.rejects, dry_run, only_new)
+            order = Order(os.urandom(12).hex(), source, rules, again, rules.rejects, dry_run, only_new, parts=parts)
+            refuse_report(order)
             with closing(Database(url)) as target:
                 outcome = _load_when_free(Loader(target), order)
     except (Rejected, Outage, OSError) as error:
         kind, reason = _failure(error)
         if as_json:
-            _print_json(kind, name, Outcome(rules.table or "", 0), reason=reason, **getattr(error, "details", {}))
+            _print_json(kind, name, Outcome(rules.target, 0), reason=reason, **getattr(error, "details", {}))
         raise click.ClickException(reason) from None
     for line in [*(flaw.describe(name) for flaw in outcome.flaws), *outcome.notices]:
         click.echo(line, err=True)
@@ -156,6 +126,9 @@ def load(
         click.echo(summary(outcome, order))
     if outcome.rejected:
         sys.exit(1)
+
+
+load.params += options_for(Rules, apart_from="rejects")
 
 
 def _failure(error: Exception) -> tuple[str, str]:
@@ -174,24 +147,28 @@ def _print_json(kind: str, file: str, outcome: Outcome, **more: Any) -> None:
     }
     facts = {"encoding": outcome.encoding or None, "faults": [each._asdict() for each in outcome.flaws]}
     report = {"outcome": kind, "file": file, "table": outcome.table, **counts, **facts, "notices": outcome.notices}
-    click.echo(json.dumps(report | more, indent=2))
+    click.echo(json.dumps(report | {"statements": outcome.statements} | more, indent=2))
 
 
 def _rules(options: dict[str, Any]) -> Rules:
-    if not all(source in _SOURCES for _, source in options["fill"]):
-        raise click.BadParameter(f"the source must be one of: {', '.join(_SOURCES)}.", param_hint="--fill")
+    if not (options["table"] or options["statement"]):
+        raise click.UsageError("Give --table, or --column and --statement for a mapping.")
+    if options["table"] and options["column"]:
+        raise click.UsageError("--column is for a mapping with no table. This command creates no table.")
     if options["key"] and options["mode"] != "upsert":
         raise click.UsageError("--key is for upserts, and rows would be added whatever their key. Add --mode upsert.")
-    options["header"] = not options.pop("no_header")
-    options["rename"] = tuple(Rename(from_=header, to=column) for header, column in options["rename"])
-    options["empty"] = tuple(Empty(column=column, value=value) for column, value in options["empty"])
-    options["fill"] = tuple(Fill(column=column, from_=source) for column, source in options["fill"])
-    try:
-        rules = Rules(**options)
+    with _as_wrong_usage():
+        rules = Rules(**{name: value for name, value in options.items() if value is not None})
         rules.check_together()
+    return rules
+
+
+@contextmanager
+def _as_wrong_usage() -> Iterator[None]:
+    try:
+        yield
     except DescriptorError as error:
         raise click.UsageError(error.problems[0].text) from None
-    return rules
 
 
 def _sha256(file: Path) -> str:

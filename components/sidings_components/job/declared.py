@@ -1,12 +1,15 @@
-"""A job that its unit declares: a delimited file goes into a table."""
+"""A job that its unit declares: a file goes into a table, or through a mapping."""
 
 from __future__ import annotations
 
 from pathlib import PurePosixPath
 
 from sidings.api import Context, Exchange, Message, Outage, Pattern, Rejected, Step, derived_id
+from sidings_components.job import reports
+from sidings_components.job.arrivals import Arrival
 from sidings_components.job.groups import GroupingLoader
 from sidings_components.job.loader import Loader
+from sidings_components.job.mapping.checks import check_sql
 from sidings_components.job.messages import Request
 from sidings_components.job.orders import Order, Outcome, summary
 from sidings_components.job.settings import JobSettings
@@ -18,6 +21,7 @@ from sidings_kit.records.file import InputFile
 
 class DeclaredJob:
     def __init__(self, settings: JobSettings, context: Context) -> None:
+        settings = settings.named(str(context.address))
         self._settings, self._context = settings, context
         self._tables_used: set[str] = set()
         if not settings.database:
@@ -27,16 +31,21 @@ class DeclaredJob:
         for name in ("context", "output_attachment", "java"):
             if getattr(settings, name):
                 raise settings.error(name, f"{name.replace('_', '-')} is only for a Talend export, with a class-name.")
-        for rules in (settings, *map(settings.overridden_by, settings.files)):
+        self._all_rules = [settings, *map(settings.overridden_by, settings.files)]
+        for rules in self._all_rules:
             rules.check_together()
             if rules.column:
                 declared_table(rules)
-        if not any(each.table for each in (settings, *settings.files)):
-            raise settings.error("table", "a job needs a table.")
+        if not any(each.target for each in self._all_rules):
+            raise settings.error("table", "a job needs a table, or a statement.")
+        if context.output(reports.OUTPUT) and not any(each.rejects for each in self._all_rules):
+            raise settings.error("rejects", "the output rejects needs the setting rejects: a folder for those rows.")
         try:
             self._database = Database(database_url(settings.database, context.directory), creates_file=False)
         except (ValueError, Rejected) as error:
             raise settings.error("database", str(error)) from None
+        for rules in self._all_rules:
+            check_sql(rules, self._database.engine.dialect.name)
         self.shares_commits = self._database.engine.dialect.name == "sqlite"
         self._loader = (GroupingLoader if self.shares_commits else Loader)(self._database)
 
@@ -44,7 +53,7 @@ class DeclaredJob:
         attachment = request.only_file()
         name = PurePosixPath(attachment.name).name
         rules = self._settings.rules_for(name, exchange.origin)
-        if not rules.table:
+        if not rules.target:
             raise Rejected(f"No table is set for {name} from {exchange.origin}: it matches none of the job's files.")
         rules.check_together()
         file = InputFile(
@@ -55,9 +64,10 @@ class DeclaredJob:
             exchange.origin,
             lambda _: step.progress(),
         )
-        # The name stays, so that the fixed file meets the same rules.
-        rejects = rules.rejects and rules.rejects / exchange.id / (name.lstrip(".") or "rows.csv")
-        about = exchange.message.environment
+        # The name stays where it can, so that the fixed file meets the same rules.
+        kept_as = (reports.report_name(name) if rules.replace_by else name).lstrip(".") or "rows.csv"
+        rejects = rules.rejects and rules.rejects / exchange.id / kept_as
+        arrival = Arrival(exchange, name, rules)
         order = Order(
             exchange.id,
             file,
@@ -65,30 +75,38 @@ class DeclaredJob:
             again=exchange.confirmed,
             rejects=rejects,
             only_new=exchange.only_new,
-            may_create=not self._has_loaded(rules.table),
+            may_create=bool(rules.table) and not self._has_loaded(rules.target),
             now=step.now,
-            taken=taken if isinstance(taken := about.get("File/Taken"), int) and 0 < taken < 2**62 else None,
-            folder=str(about.get("File/Folder", ""))[:64],
-            is_marked_whole=bool(about.get("File/Marker")),
+            taken=arrival.taken,
+            folder=arrival.folder,
+            is_marked_whole=arrival.is_marked_whole,
             held_namesakes=lambda: self._context.held(exchange.order_key),
+            parts=arrival.parts,
         )
-        outcome = self._load(order, rules.table)
+        reports.refuse_report(order)
+        outcome = self._load(order, rules.target)
+        if outcome.rejected and rejects and self._context.output(reports.OUTPUT):
+            step.send(reports.OUTPUT, reports.report(order, outcome, rejects, self._context), order_key="")
         note = " ".join([summary(outcome, order), *outcome.notices])
         step.note(note, warn=bool(outcome.rejected or outcome.notices))
-        if exchange.pattern is Pattern.IN_ONLY:
+        if exchange.pattern is Pattern.IN_ONLY and not self._context.output("out"):
             return None
         return request.reply([["0", str(outcome.loaded), str(outcome.rejected)]], {})
 
     def series(self, exchange: Exchange) -> str:
         """Files of one origin that update one table load in the order in which they were taken."""
-        names = [PurePosixPath(each.name).name for each in exchange.message.attachments]
-        rules = self._settings.rules_for(names[0], exchange.origin) if names else self._settings
-        return f"{rules.table} {exchange.origin}" if rules.mode in ("upsert", "replace") else ""
+        arrival = self._arrival(exchange)
+        return arrival.feed if arrival.rules.mode in ("upsert", "replace") else ""
+
+    def blocks_later(self, exchange: Exchange) -> bool:
+        """With `replace-by`, a later file is the cure for a held one."""
+        rules = self._arrival(exchange).rules
+        return rules.mode in ("upsert", "replace") and not rules.replace_by
 
     def start_afresh(self) -> list[str]:
         """Creates again the declared tables that are gone, and returns their names."""
         gone = []
-        for rules in (self._settings, *map(self._settings.overridden_by, self._settings.files)):
+        for rules in self._all_rules:
             if rules.table and rules.column and rules.table not in gone:
                 try:
                     find_table(self._database, rules, may_create=False)
@@ -96,6 +114,14 @@ class DeclaredJob:
                     find_table(self._database, rules)
                     gone.append(rules.table)
         return gone
+
+    def _arrival(self, exchange: Exchange) -> Arrival:
+        """For any message, even one that would be refused."""
+        name = next((PurePosixPath(each.name).name for each in exchange.message.attachments), "")
+        try:
+            return Arrival(exchange, name, self._settings.rules_for(name, exchange.origin))
+        except Rejected:
+            return Arrival(exchange, name, self._settings)
 
     def _load(self, order: Order, table: str) -> Outcome:
         try:

@@ -23,8 +23,13 @@ LEAST_SHARED_ROWS = 10
 _DAY = timedelta(days=1)
 _c = RECEIPTS.c
 _OTHERS = sa.select(RECEIPTS).where(_c.id != sa.bindparam("id"))
-_OF_FEED = _OTHERS.where(_c.feed_key == sa.bindparam("feed_key")).order_by(_c.taken.desc())
+_OF_FEED = _OTHERS.where(_c.feed_key == sa.bindparam("feed_key"), _c.rows_key.is_not(None)).order_by(_c.taken.desc())
 _LATEST = _OF_FEED.limit(1)
+_LATEST_OF_FOLDER = (
+    _OTHERS.where(_c.folder == sa.bindparam("folder"), _c.target == sa.bindparam("target"), _c.rows_key.is_not(None))
+    .order_by(_c.taken.desc())
+    .limit(1)
+)
 _LAST_FEW = _OF_FEED.limit(20)
 _IS_SAME = (_c.rows_key == sa.bindparam("rows_key")) | (_c.content_key == sa.bindparam("content_key"))
 _RELATED = (
@@ -90,16 +95,22 @@ class History:
         self._keys = {"id": receipt.id, "folder": order.folder or None, "content_key": receipt.content_key}
         self._keys |= {
             "feed_key": key_of(receipt.target, receipt.origin),
-            "file_key": key_of(receipt.target, receipt.name),
+            "file_key": key_of(receipt.target, *order.identity),
         }
+
+    def supersede(self) -> list[Issued]:
+        """The receipts whose rows this file takes the place of."""
+        return receipts.supersede(self._connection, self._receipt, self._keys)
 
     def concerns(self, hashes: RowHashes, rows: Fingerprint, replaced: Sequence[Issued] = ()) -> list[Concern]:
         """The gravest first. `replaced` are the receipts whose rows this file takes the place of."""
         mode = self._order.rules.mode
-        latest = self._ask(_LATEST) if mode == "upsert" else replaced
+        latest = self._latest() if mode == "upsert" else replaced
         newer = [each for each in latest if self._is_newer(each)]
         found = [Concern("older", _OLDER.format(each.name), each) for each in newer[:1]]
-        if not rows.rows or self._order.rules.allow_repeats:
+        mended = [each for each, theirs in _with_fingerprints(replaced) if _may_mend(hashes, rows, each, theirs)]
+        found += [Concern("similar", _CORRECTIONS.format(each.name), each) for each in mended]
+        if not rows.loaded[1] or self._order.rules.allow_repeats:
             return found
         related = latest if mode == "upsert" else self._related(rows)
         if mode == "replace":
@@ -126,12 +137,17 @@ class History:
     def entries(self, rows: Fingerprint, replaced: Sequence[Issued]) -> dict[str, Any]:
         """What this file's receipt must hold for later ones to be judged by it."""
         # A file that was let through out of order is the latest from now on.
-        latest = self._ask(_LATEST) if self._order.rules.mode == "upsert" else replaced
+        latest = self._latest() if self._order.rules.mode == "upsert" else replaced
         taken = max([self._taken, *(each.taken + 1 for each in latest if each.taken)])
-        if not rows.rows:
-            return {"taken": taken}
-        keys = {name: self._keys[name] for name in ("folder", "feed_key", "file_key")}
-        return keys | self._keys_of(rows) | {"taken": taken, "fingerprint": msgspec.json.encode(rows).decode()}
+        entries = {"taken": taken} | {name: self._keys[name] for name in ("folder", "feed_key", "file_key")}
+        if rows.loaded[1]:
+            return entries | self._keys_of(rows) | {"fingerprint": msgspec.json.encode(rows).decode()}
+        return entries
+
+    def _latest(self) -> list[Issued]:
+        """Two nodes that watch one folder give its files different origins."""
+        of_folder = self._ask(_LATEST_OF_FOLDER, target=self._receipt.target) if self._order.folder else []
+        return sorted([*self._ask(_LATEST), *of_folder], key=lambda each: each.taken or 0)[-1:]
 
     def _overlaps(self, related: Sequence[Issued], hashes: RowHashes, rows: Fingerprint) -> list[Concern]:
         grown, similar, covered = [], [], []
@@ -156,7 +172,8 @@ class History:
         return bool(self._order.taken) and (other.taken or 0) > self._taken
 
     def _is_namesake(self, other: Issued) -> bool:
-        return (other.origin, other.name) == (self._receipt.origin, self._receipt.name)
+        has_name = (other.origin, other.name) == (self._receipt.origin, self._receipt.name)
+        return has_name or other.file_key == self._keys["file_key"]
 
     def _came_today(self, other: Issued) -> bool:
         return other.name == self._receipt.name and other.received_utc > self._now - _DAY
@@ -164,7 +181,9 @@ class History:
     def _is_same(self, other: Issued, rows: Fingerprint) -> bool:
         if other.fingerprint:
             theirs = _decode(other.fingerprint)
-            return (theirs.columns, theirs.rows, theirs.total) == (rows.columns, rows.rows, rows.total)
+            # Where rows are added, it is no help that the rules now pass more of them.
+            adds = self._order.rules.mode in (None, "insert")
+            return theirs.loaded == rows.loaded or (adds and theirs.checked == rows.checked)
         # A receipt of format 1 knows only the bytes and the name.
         parts = self._order.rules.parts_of_name
         has_same_parts = all(each.pick(other.name) == each.pick(self._receipt.name) for each in parts)
@@ -176,7 +195,7 @@ class History:
     def _keys_of(self, rows: Fingerprint) -> dict[str, str]:
         target = self._receipt.target
         return {
-            "rows_key": key_of(target, rows.columns, rows.rows, rows.total),
+            "rows_key": key_of(target, *rows.loaded),
             "start_key": key_of(target, rows.columns, rows.first),
         }
 
@@ -186,6 +205,16 @@ class History:
 
 
 _OLDER = "was taken before {}, which was loaded{{when}}, so it would overwrite newer values"
+_CORRECTIONS = (
+    "may be only the corrected rejects of {}, which was loaded{{when}}. It has none of the rows that loaded then, "
+    "and would replace them all"
+)
+
+
+def _may_mend(hashes: RowHashes, rows: Fingerprint, earlier: Issued, theirs: Fingerprint) -> bool:
+    """Whether these look like the rows that were rejected from that file. A tiny file may well be all new."""
+    is_likely = earlier.rows_written >= LEAST_SHARED_ROWS or hashes.begin_with_reject_of(theirs)
+    return is_likely and 0 < rows.rows <= earlier.rows_rejected and not rows.shared_with(theirs)[0]
 
 
 def _with_fingerprints(found: Sequence[Issued]) -> list[tuple[Issued, Fingerprint]]:

@@ -12,11 +12,13 @@ import sqlalchemy as sa
 from sidings.api import derived_id
 from sidings_components.job.fingerprints import Fingerprint, RowHashes
 from sidings_components.job.history import Concern, History, Unconfirmed, duplicate_of
+from sidings_components.job.mapping.checks import parts_in_use
+from sidings_components.job.mapping.writer import MappingWriter
 from sidings_components.job.orders import Order, Outcome
 from sidings_components.job.rejects import Rejects, RejectsFile
 from sidings_components.job.rules import Rules
 from sidings_components.job.tables import Table, hold_columns
-from sidings_components.job.writing import BadRows, Writer, refusal
+from sidings_components.job.writing import BadRows, Writer, printable
 from sidings_kit.databases import receipts
 from sidings_kit.databases.connections import Database
 from sidings_kit.databases.errors import Busy, Deadlock, WrongData
@@ -45,6 +47,7 @@ class Load:
         self._order = order
         file = order.file
         self._receipt = Receipt(order.id, table.label, file.origin, file.name, file.sha256)
+        self._parts = parts_in_use(order, table.dialect)
         self._row_by_row = False
         self._loaded_before = 0
         """How many rows at the start are left out, because an earlier file brought them."""
@@ -61,8 +64,8 @@ class Load:
 
     def run_within(self, connection: sa.Connection) -> Outcome:
         """On SQLite, in one pass."""
-        reader, rejects = self._reader(), Rejects()
-        with closing(reader.batches(rejects.add)) as batches, ExitStack() as until_commit:
+        reader, rejects, is_mapped = self._reader(), Rejects(), self._order.rules.is_mapped
+        with closing(reader.batches(rejects.add, with_lines=is_mapped)) as batches, ExitStack() as until_commit:
             return self._issue(connection) or self._write(connection, reader, batches, rejects, until_commit)
 
     def _reader(self) -> FileReader:
@@ -102,7 +105,7 @@ class Load:
                 reader.settle(doubt)
             except WrongData as wrong:
                 if self._row_by_row:
-                    raise Unreadable(refusal(None, wrong)) from None
+                    raise Unreadable(Flaw(None, "", f"the database refused the rows: {printable(wrong)}.")) from None
                 self._row_by_row = True
             except Deadlock:
                 if (deadlocks := deadlocks + 1) > 2:
@@ -124,7 +127,9 @@ class Load:
         order = self._order
         to_file = None if order.dry_run else order.rejects
         rejects = RejectsFile(to_file, reader, order.file.name) if to_file else Rejects()
-        with closing(reader.batches(rejects.add, fast=not self._row_by_row)) as batches:
+        with closing(
+            reader.batches(rejects.add, fast=not self._row_by_row, with_lines=order.rules.is_mapped)
+        ) as batches:
             try:
                 with self._database.transaction() as connection, ExitStack() as until_commit:
                     outcome = self._issue(connection) or self._write(connection, reader, batches, rejects, until_commit)
@@ -143,7 +148,8 @@ class Load:
         if order.dry_run and not receipts.exist(connection):
             return None
         # The same bytes are a repeat for certain only where rows are added, and the name is no part of them.
-        may_repeat = order.again or rules.allow_repeats or rules.mode not in (None, "insert") or rules.parts_of_name
+        has_parts = rules.parts_of_name or self._parts
+        may_repeat = order.again or rules.allow_repeats or rules.mode not in (None, "insert") or has_parts
         earlier = receipts.issue(connection, self._receipt, may_repeat=bool(may_repeat), now=order.now)
         if earlier is None:
             return None
@@ -167,16 +173,27 @@ class Load:
         order, history = self._order, self._history(connection)
         if not hold_columns(connection, self._table):
             raise TableChanged(f"{self._table.label} was altered while {order.file.name} was on its way.")
-        hashes = until_commit.enter_context(closing(self._hashes(reader)))
-        writer = Writer(self._database, connection, self._table, order, reader.cells, rejects, hashes)
-        replaced = receipts.supersede(connection, self._receipt) if history and order.rules.mode == "replace" else []
-        deleted = writer.delete([each.id for each in replaced])
+        hashes = until_commit.enter_context(closing(self._hashes(reader, with_lines=bool(order.rules.reject))))
+        writing = MappingWriter if order.rules.is_mapped else Writer
+        writer = writing(self._database, connection, self._table, order, reader, rejects, hashes)
+        # Files that load side by side are judged one at a time, so that each sees the other's receipt and rows.
+        turn = receipts.lock(connection, self._table.label, order.folder or order.file.origin)
+        replaced = []
+        if history and order.rules.mode == "replace":
+            until_commit.enter_context(turn)
+            replaced = history.supersede()
+        deleted = writer.delete(replaced)
         writer.write(batches, leave_out=self._loaded_before, row_by_row=self._row_by_row)
-        rows = hashes.fingerprint(reader.names, reader.has_line_end)
+        if history and order.rules.mode != "replace":
+            until_commit.enter_context(turn)
+        writer.apply_rules()
+        if rejects.rows and not writer.loaded and any(each.rows_written for each in replaced):
+            cause = "every row is rejected, so it would leave nothing in place of the earlier file's rows."
+            raise Unreadable(Flaw(None, "", cause), *rejects.flaws)
+        rows = hashes.fingerprint(reader.names, reader.has_line_end, rejects.first_cells)
         if history:
-            # Files that load side by side are judged one at a time, so that each sees the other's receipt.
-            until_commit.enter_context(receipts.lock(connection, self._table.label, order.folder or order.file.origin))
             self._judge(history, reader, hashes, rows, replaced)
+        changes = writer.run_statements()
         if history and not order.dry_run:
             receipts.count(connection, self._receipt, writer.loaded, rejects.rows, history.entries(rows, replaced))
             rejects.keep()
@@ -192,6 +209,7 @@ class Load:
             reader.detected_encoding,
             rejects.flaws,
             reader.notices(),
+            changes,
         )
 
     def _history(self, connection: sa.Connection) -> History | None:
@@ -200,9 +218,10 @@ class Load:
             return None
         return History(connection, self._order, self._receipt)
 
-    def _hashes(self, reader: FileReader) -> RowHashes:
-        parts = [reader.cells.filled[each] for each in self._order.rules.parts_of_name]
-        return RowHashes([each for _, each in reader.cells.readers], [(column.name, value) for column, value in parts])
+    def _hashes(self, reader: FileReader, *, with_lines: bool = False) -> RowHashes:
+        filled = [reader.cells.filled[each] for each in self._order.rules.parts_of_name]
+        parts = [(column.name, value) for column, value in filled] + [(f":{name}", each) for name, each in self._parts]
+        return RowHashes([each for _, each in reader.cells.readers], parts, with_lines)
 
     def _judge(
         self, history: History, reader: FileReader, hashes: RowHashes, rows: Fingerprint, replaced: Sequence[Issued]

@@ -8,7 +8,10 @@ from collections.abc import Sequence
 from sidings.api import Rejected
 from sidings_components.job.history import Unconfirmed
 from sidings_components.job.load import Load, TableChanged
+from sidings_components.job.mapping.checks import check_written_tables
+from sidings_components.job.mapping.incoming import declared_columns
 from sidings_components.job.orders import Order, Outcome
+from sidings_components.job.rules import Rules
 from sidings_components.job.tables import Table, find_table
 from sidings_kit.databases import receipts
 from sidings_kit.databases.connections import Database
@@ -23,7 +26,7 @@ class Loader:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._tables: dict[str | None, tuple[float, Table]] = {}
+        self._tables: dict[Rules, tuple[float, Table]] = {}
 
     def load(self, order: Order) -> Outcome:
         """Raises `Outage`, or `Rejected` with nothing loaded. An order that was done before gives its old outcome."""
@@ -49,14 +52,20 @@ class Loader:
         return outcomes
 
     def _recent(self, order: Order) -> Table | None:
-        seen, table = self._tables.get(order.rules.table, (0, None))
+        seen, table = self._tables.get(order.rules, (0, None))
         return table if time.monotonic() - seen < _TABLE_SECONDS else None
 
     def _prepare(self, order: Order) -> Table:
-        self._tables.pop(order.rules.table, None)
-        table = find_table(self._database, order.rules, order.may_create)
+        rules = order.rules
+        self._tables.pop(rules, None)
+        if rules.table:
+            table = find_table(self._database, rules, order.may_create)
+        else:
+            self._database.transact(self._database.require_durability)
+            table = declared_columns(rules, self._database.engine.dialect)
+        check_written_tables(self._database, rules)
         if not order.dry_run:
             receipts.prepare(self._database)
             receipts.upgrade(self._database)
-            self._tables[order.rules.table] = (time.monotonic(), table)
+            self._tables[rules] = (time.monotonic(), table)
         return table

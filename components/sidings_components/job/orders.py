@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -34,6 +34,19 @@ class Order:
     is_marked_whole: bool = False
     held_namesakes: Callable[[], Sequence[str]] = list
     """Gives the ids of the earlier files of its name and origin that are held."""
+    parts: Mapping[str, str] = field(default_factory=dict)
+    """Those of the file's name."""
+
+    @property
+    def identity(self) -> list[str]:
+        """What files of one origin have in common if they are versions of each other."""
+        parts = [each for name in sorted(self.rules.replace_by) for each in (name, self.parameters[name])]
+        return parts or [self.file.name]
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        """What the job's SQL may use."""
+        return {**self.parts, "file_name": self.file.name, "origin": self.file.origin, "receipt": self.id}
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,8 @@ class Outcome:
     """If it was detected, and is not Unicode."""
     flaws: Sequence[Flaw] = ()
     notices: Sequence[str] = ()
+    statements: Sequence[int] = ()
+    """How many rows each changed."""
 
     @property
     def lines(self) -> int:
@@ -61,7 +76,8 @@ class Outcome:
 def summary(outcome: Outcome, order: Order) -> str:
     """One line, which begins with the count of rows."""
     verb = "would be loaded" if order.dry_run else "loaded"
-    text = f"{counted(outcome.loaded, 'row')} {verb} from {order.file.name} into {outcome.table}"
+    way = "into" if order.rules.table else "by"
+    text = f"{counted(outcome.loaded, 'row')} {verb} from {order.file.name} {way} {outcome.table}"
     if outcome.encoding:
         text += f", read as {outcome.encoding}"
     if outcome.replaced:
@@ -70,4 +86,5 @@ def summary(outcome: Outcome, order: Order) -> str:
         text += f"; {counted(outcome.skipped, 'line')} skipped"
     if outcome.rejected:
         text += f"; {outcome.rejected:,} rejected" + ("" if order.dry_run else f", in {order.rejects}")
-    return f"{text}."
+    changes = [f"statement {at} changed {counted(rows, 'row')}" for at, rows in enumerate(outcome.statements, 1)]
+    return f"{'; '.join([text, *changes])}."

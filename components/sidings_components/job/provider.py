@@ -45,6 +45,9 @@ class Job(Provider[JobSettings]):
     def series(self, exchange: Exchange) -> str:
         return self._job.series(exchange) if isinstance(self._job, DeclaredJob) else ""
 
+    def blocks_later(self, exchange: Exchange) -> bool:
+        return isinstance(self._job, DeclaredJob) and self._job.blocks_later(exchange)
+
     def administer(self, operation: str, arguments: Mapping[str, Any], step: Step) -> list[str]:
         return self._job.start_afresh() if isinstance(self._job, DeclaredJob) else []
 

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import heapq
 import os
+import pickle
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import tee
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import BinaryIO
 
 from sidings.api import Rejected, crash_point
 from sidings_kit.folders.syncing import make_folder, sync_folder
-from sidings_kit.records.batches import BadRow
+from sidings_kit.records.batches import BadRow, Source
 from sidings_kit.records.faults import FAULT_LIMIT, Flaw
 from sidings_kit.records.file import FileReader, RejectsWriter
 
 _LONGEST_NAME = 255
+_IN_MEMORY_BYTES = 2**20
 
 
 class Rejects:
@@ -21,23 +28,56 @@ class Rejects:
     def __init__(self) -> None:
         self.rows = 0
         self.flaws: list[Flaw] = []
+        self._first: Source | None = None
         self._waiting: list[BadRow] = []
+        self._postponed: SpooledTemporaryFile[bytes] | None = None
 
     @property
     def is_full(self) -> bool:
         return len(self.flaws) >= FAULT_LIMIT
 
+    @property
+    def first_cells(self) -> Sequence[str]:
+        return self._first.cells if self._first else ()
+
     def add(self, bad: BadRow) -> None:
-        self.rows += 1
-        if not self.is_full:
-            self.flaws += bad.flaws
-        self._waiting.append(bad)
+        self._waiting.append(self._count(bad))
 
     def end_batch(self) -> None:
         """The reader finds a batch's bad rows first, and the database its own after: this puts them in order."""
         for bad in sorted(self._waiting):
-            self._write(bad)
+            if self._postponed:
+                pickle.dump((bad.source.line, bad.flaws), self._postponed)
+            else:
+                self._write(bad)
         self._waiting.clear()
+
+    def postpone(self) -> None:
+        """Has the bad rows wait for `merge`, since a mapping's rules find theirs only after the last batch."""
+        self._postponed = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+
+    def merge(self, more: Iterable[BadRow], reader: FileReader) -> None:
+        """These are in the order of their lines."""
+        ahead, postponed = tee(self._read_postponed())
+        sources = reader.sources(line for line, _ in ahead)
+        earlier = (BadRow(source, flaws) for source, (_, flaws) in zip(sources, postponed, strict=True))
+        for bad in heapq.merge(earlier, map(self._count, more), key=lambda each: each.source.line):
+            self._write(bad)
+
+    def _read_postponed(self) -> Iterator[tuple[int, Sequence[Flaw]]]:
+        assert self._postponed
+        self._postponed.seek(0)
+        with suppress(EOFError):
+            while True:
+                yield pickle.load(self._postponed)
+
+    def _count(self, bad: BadRow) -> BadRow:
+        self.rows += 1
+        if not self._first or bad.source.line < self._first.line:
+            self._first = bad.source
+        if not self.is_full:
+            self.flaws += bad.flaws
+        return bad
 
     def _write(self, bad: BadRow) -> None:
         pass
@@ -47,6 +87,8 @@ class Rejects:
 
     def discard(self) -> None:
         """Removes whatever was not kept."""
+        if self._postponed:
+            self._postponed.close()
 
 
 class RejectsFile(Rejects):
@@ -54,7 +96,7 @@ class RejectsFile(Rejects):
 
     def __init__(self, path: Path, reader: FileReader, name: str) -> None:
         super().__init__()
-        self._paths = [path, _beside(path, "", ".faults.txt")]
+        self._paths = [path, faults_beside(path)]
         self._reader = reader
         self._name = name
         self._streams: list[BinaryIO] = []
@@ -80,6 +122,10 @@ class RejectsFile(Rejects):
     def keep(self) -> None:
         if self._rows:
             self._rows.close()
+        elif self._paths[0].exists():
+            # A try that never committed wrote them. Its rows load now, and must not be sent again.
+            for each in reversed(self._paths):
+                each.unlink(missing_ok=True)
         for stream, path in zip(self._streams, self._paths, strict=False):
             stream.flush()
             os.fsync(stream.fileno())
@@ -91,11 +137,16 @@ class RejectsFile(Rejects):
         self._streams = []
 
     def discard(self) -> None:
+        super().discard()
         if self._rows:
             self._rows.abandon()
         for stream, path in zip(self._streams, self._paths, strict=False):
             stream.close()
             _unfinished(path).unlink(missing_ok=True)
+
+
+def faults_beside(rows: Path) -> Path:
+    return _beside(rows, "", ".faults.txt")
 
 
 def _unfinished(path: Path) -> Path:

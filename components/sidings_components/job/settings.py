@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from datetime import timedelta
 from fnmatch import fnmatchcase
 
@@ -34,11 +35,10 @@ def _covers(pattern: str, origin: str) -> bool:
 
 
 class JobSettings(Rules):
-    """Loads each attached file into a table. With `class-name`, it runs a Talend export."""
+    """Loads each attached file into a table, or maps it into several. With `class-name`, it runs a Talend export."""
 
     database: str | None = setting("The URL of the database. Its `jdbc:` form works too.", default=None)
     files: tuple[FileRules, ...] = setting("Other rules for some files, by name or origin.", default=())
-    name: str | None = setting("What messages call a Talend export.", default=None)
     singleton: bool = setting("Runs one at a time, while other messages wait.", default=False)
     class_name: str | None = setting("The Java class of a Talend export, whose jars are in the unit.", default=None)
     context: str | None = setting("The export's set of context values.", default=None)
@@ -67,6 +67,17 @@ class JobSettings(Rules):
                 re.compile(pattern)
             except re.error as error:
                 raise self.error("allow_stderr", f'"{pattern}" is not a regular expression: {error}.') from None
+
+    def named(self, endpoint: str) -> JobSettings:
+        """With a name for each mapping. Files that have statements of their own are not compared with the others."""
+        name = self.name or endpoint
+        files = [
+            replace(each, name=f"{name} {each.pattern}")
+            if each.statement and each.pattern != "*" and not each.name
+            else each
+            for each in self.files
+        ]
+        return replace(self, name=name, files=tuple(files))
 
     def rules_for(self, name: str, origin: str) -> Rules:
         """Raises `Rejected` where it is unclear whether some rules are meant for this origin."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
@@ -32,6 +32,7 @@ _SQLITE_ROWS = 250
 # SQLite stores a NaN as NULL, and the driver binds it many times quicker than None.
 _SQLITE_NULL = float("nan")
 _POSTGRESQL_VALUES = 2000
+_STAGE_FROM_ROWS = 1000
 _MYSQL_PACKET_BYTES = 2**19
 _MYSQL_QUERY = 3
 _MYSQL_FORBIDS_LOCAL = (1148, 3948, 4166)
@@ -82,6 +83,15 @@ class Sink:
         if self.connection.dialect.supports_sane_multi_rowcount and result.rowcount >= 0:
             self.count(len(batch), result.rowcount)
 
+    def take_from(self, staged: str, count: int) -> None:
+        """Writes the `count` rows of a temporary table that has these columns and `sidings_line`."""
+        # Without a WHERE, SQLite would take ON CONFLICT for part of a join.
+        rows = f"SELECT {self.names} FROM {staged} WHERE 1 = 1 ORDER BY sidings_line"
+        self.count(count, self._insert_selected(rows))
+
+    def _insert_selected(self, query: str) -> int:
+        raise NotImplementedError
+
     def count(self, sent: int, kept: int) -> None:
         """Once nothing more can fail in a `write`, since the rows of one that fails are written again."""
         self.skipped += max(sent - kept, 0)
@@ -112,6 +122,12 @@ class SqliteSink(Sink):
 
     def write(self, batch: Batch) -> None:
         self._insert(self._flat(batch))
+
+    def _insert_selected(self, query: str) -> int:
+        statement = f"INSERT OR ABORT INTO {self.target} ({self.names}) {query}{self.on_conflict()}"
+        before = self.driver.total_changes
+        kept = self.driver.execute(statement).rowcount
+        return int(kept if self.table.takes_bulk else self.driver.total_changes - before)
 
     def _flat(self, batch: Batch) -> list[Any]:
         width = len(self.columns)
@@ -150,12 +166,55 @@ class SqliteSink(Sink):
 
 class PostgresqlSink(Sink):
     def stream(self, batches: Iterator[Batch]) -> None:
-        if self.key or not self.table.takes_bulk or any(isinstance(each.kind, ReadBack) for each in self.columns):
+        if any(isinstance(each.kind, ReadBack) for each in self.columns):
             super().stream(batches)
+        elif self.key:
+            self._upsert(batches)
+        elif self.table.takes_bulk:
+            self.count(*self._copy(self.target, batches))
+        else:
+            super().stream(batches)
+
+    def take_from(self, staged: str, count: int) -> None:
+        from psycopg.errors import CardinalityViolation
+
+        if not self.key:
+            super().take_from(staged, count)
             return
-        # Each COPY is short, so that one which lasts can only be a frozen node's, and may be ended.
-        for stretch in _stretches(batches):
-            self._copy(stretch)
+        # One INSERT may update a row only once. Few files have a key twice, so that is not looked for first.
+        rows = f"SELECT {self.names} FROM {staged} ORDER BY sidings_line"
+        try:
+            with self.driver.transaction():
+                kept = self._insert_selected(rows)
+        except CardinalityViolation:
+            count -= self._keep_last_of_each_key(staged)
+            kept = self._insert_selected(rows)
+        self.count(count, kept)
+
+    def _upsert(self, batches: Iterator[Batch]) -> None:
+        """A large file goes by COPY into a temporary table, if the account may make one."""
+        first = list(islice(batches, 1))
+        may_stage = "SELECT has_database_privilege(current_database(), 'TEMPORARY')"
+        if sum(map(len, first)) < _STAGE_FROM_ROWS or not self.connection.exec_driver_sql(may_stage).scalar():
+            super().stream(chain(first, batches))
+            return
+        types = {each["name"]: each["type"].sql.replace("%", "%%") for each in self.table.reflected}
+        columns = ", ".join(f"{self.quote(each.name)} {types[each.name]}" for each in self.columns)
+        line = "sidings_line bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)"
+        self.connection.exec_driver_sql(f"CREATE TEMPORARY TABLE sidings_upsert ({columns}, {line}) ON COMMIT DROP")
+        sent, _ = self._copy("sidings_upsert", chain(first, batches))
+        self.take_from("sidings_upsert", sent)
+
+    def _keep_last_of_each_key(self, staged: str) -> int:
+        key = [self.quote(each) for each in self.key]
+        listed, same = ", ".join(key), " AND ".join(f"earlier.{each} = repeated.{each}" for each in key)
+        repeated = (
+            f"SELECT {listed}, max(sidings_line) AS sidings_last FROM {staged} GROUP BY {listed} HAVING count(*) > 1"
+        )
+        removal = (
+            f"DELETE FROM {staged} earlier USING ({repeated}) repeated WHERE {same} AND sidings_line < sidings_last"
+        )
+        return self.connection.exec_driver_sql(removal).rowcount
 
     def write(self, batch: Batch) -> None:
         for index, column in enumerate(self.columns):
@@ -164,7 +223,7 @@ class PostgresqlSink(Sink):
         if self.key or not self.table.takes_bulk:
             self.count(len(batch), sum(map(self._insert, self._runs(batch))))
         else:
-            self._copy([batch])
+            self.count(*self._copy(self.target, iter([batch])))
 
     def _read_back(self, name: str, kind: ReadBack, values: list[str | None]) -> None:
         # In another style, a date whose day was taken for its month would look unchanged.
@@ -190,25 +249,32 @@ class PostgresqlSink(Sink):
             yield list(run.values())
 
     def _insert(self, rows: list[tuple[Any, ...]]) -> int:
+        marks = _numbered_marks(len(rows), len(self.columns))
+        return self._insert_selected(f"VALUES {marks}", [*chain.from_iterable(rows)])
+
+    def _insert_selected(self, query: str, values: Sequence[Any] = ()) -> int:
         from psycopg import RawCursor
 
         # An identity that is always generated cannot be set, even to itself.
         fixed = [each["name"] for each in self.table.reflected if "identity" in each and each["name"] in self.key]
         conflict = self.on_conflict(fixed if len(fixed) < len(self.columns) else ())
-        marks = _numbered_marks(len(rows), len(self.columns))
-        statement = f"INSERT INTO {self.target} ({self.names}) OVERRIDING SYSTEM VALUE VALUES {marks}{conflict}"
+        statement = f"INSERT INTO {self.target} ({self.names}) OVERRIDING SYSTEM VALUE {query}{conflict}"
         with RawCursor(self.driver) as cursor:
-            return int(cursor.execute(statement.replace("%%", "%").encode(), [*chain.from_iterable(rows)]).rowcount)
+            return int(cursor.execute(statement.replace("%%", "%").encode(), values).rowcount)
 
-    def _copy(self, batches: Iterable[Batch]) -> None:
-        statement = f"COPY {self.target} ({self.names}) FROM STDIN".replace("%%", "%")
-        sent = 0
-        with self.driver.cursor() as cursor:
-            with cursor.copy(statement) as copy:
-                for batch in filter(None, batches):
-                    copy.write(batch.tab_separated())
-                    sent += len(batch)
-            self.count(sent, cursor.rowcount)
+    def _copy(self, target: str, batches: Iterator[Batch]) -> tuple[int, int]:
+        """How many rows were sent, and how many kept."""
+        statement = f"COPY {target} ({self.names}) FROM STDIN".replace("%%", "%")
+        sent = kept = 0
+        # Each COPY is short, so that one which lasts can only be a frozen node's, and may be ended.
+        for stretch in _stretches(batches):
+            with self.driver.cursor() as cursor:
+                with cursor.copy(statement) as copy:
+                    for batch in filter(None, stretch):
+                        copy.write(batch.tab_separated())
+                        sent += len(batch)
+                kept += cursor.rowcount
+        return sent, kept
 
 
 @lru_cache(maxsize=16)
@@ -224,23 +290,29 @@ class MysqlSink(Sink):
                 super().stream(stretch)
 
     def write(self, batch: Batch) -> None:
+        columns = [batch.values(index) for index in range(len(self.columns))]
+        for index in self._instants_to_shift:
+            columns[index] = self._in_session_zone(self.columns[index].name, columns[index])
+        rows = ",".join(map(self.driver.escape, zip(*columns, strict=True)))
+        self.count(len(batch), self._insert(f"VALUES {rows}"))
+
+    def _insert_selected(self, query: str) -> int:
+        return self._insert(query.replace("%%", "%"))
+
+    def _insert(self, rows: str) -> int:
+        """A row that was updated counts twice, so for an upsert the count finds the least that was skipped."""
         if self.key and (cut := [each.name for each in self.columns if each.name in self.table.prefix_keys]):
             raise Rejected(
                 f"Cannot upsert: a unique key of {self.table.label} compares only the start of {cut[0]}, "
                 "so different rows would be taken for one. Put the whole column in the key."
             )
-        columns = [batch.values(index) for index in range(len(self.columns))]
-        for index in self._instants_to_shift:
-            columns[index] = self._in_session_zone(self.columns[index].name, columns[index])
-        rows = ",".join(map(self.driver.escape, zip(*columns, strict=True)))
-        names = [self.quote(each.name) for each in self.columns]
+        names = [f"{self.target}.{self.quote(each.name)}" for each in self.columns]
         updates = f" ON DUPLICATE KEY UPDATE {', '.join(f'{each} = VALUES({each})' for each in names)}"
-        start, end = f"INSERT INTO {self.target} ({self.names}) VALUES ", updates if self.key else ""
+        start, end = f"INSERT INTO {self.target} ({self.names}) ", updates if self.key else ""
         with closing(self.driver.cursor()) as cursor:
             cursor.execute(start.replace("%%", "%") + rows + end.replace("%%", "%"))
             self._refuse_warnings(cursor.warning_count)
-            # A row that was updated counts twice, so for an upsert this finds the least that was skipped.
-            self.count(len(batch), cursor.rowcount)
+            return int(cursor.rowcount)
 
     @cached_property
     def _instants_to_shift(self) -> list[int]:

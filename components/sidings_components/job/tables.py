@@ -55,18 +55,21 @@ class Table:
     schema: str | None
     name: str
     dialect: str
+    catalog: type[Catalog]
     reflected: Sequence[Any]
-    primary_key: Sequence[str]
-    unique_keys: Sequence[frozenset[str]]
-    """The primary key among them."""
     label: str
     """The same however the table was written: receipts carry it."""
-    definition: str | None
+    primary_key: Sequence[str] = ()
+    unique_keys: Sequence[frozenset[str]] = ()
+    """The primary key among them."""
+    definition: str | None = None
     """Changes whenever the columns do."""
-    takes_bulk: bool
+    takes_bulk: bool = True
     """False where rows must go by plain INSERTs."""
-    prefix_keys: frozenset[str]
+    prefix_keys: frozenset[str] = frozenset()
     """The columns of which a unique key compares only the start."""
+    is_stored: bool = True
+    """False for the columns that a mapping declares."""
 
     def columns(self, rules: Rules) -> list[Column]:
         return [self._column(each, rules) for each in self.reflected]
@@ -76,7 +79,7 @@ class Table:
         has_default = str(reflected.get("default") or "NULL").upper().partition("::")[0] != "NULL"
         is_generated = "computed" in reflected
         is_counted = "identity" in reflected or reflected.get("autoincrement") is True
-        kind = None if is_generated else _catalog(self.dialect).kind(type_, rules)
+        kind = None if is_generated else self.catalog.kind(type_, rules)
         nullable = reflected["nullable"] and name not in self.primary_key
         return Column(name, kind, nullable, has_default or is_generated or is_counted)
 
@@ -87,7 +90,7 @@ def _catalog(dialect: str) -> type[Catalog]:
 
 def declared_table(rules: Rules) -> sa.Table:
     """Raises `DescriptorError`."""
-    schema, name = _split(rules.table or "")
+    schema, name = _split(rules.target)
     names = [each.name for each in rules.column]
     for each in rules.column:
         if names.count(each.name) > 1:
@@ -142,7 +145,9 @@ def hold_columns(connection: sa.Connection, table: Table) -> bool:
 
     After False, roll the transaction back: on PostgreSQL, a table that is gone has aborted it.
     """
-    definition = _catalog(table.dialect)(connection, table.schema, table.name).definition(lock=True)
+    if not table.is_stored:
+        return True
+    definition = table.catalog(connection, table.schema, table.name).definition(lock=True)
     return definition is not None and definition == table.definition
 
 
@@ -168,4 +173,16 @@ def _reflect(connection: sa.Connection, written: str, database: str) -> Table:
         indexes = inspector.get_indexes(name, schema, include_auto_indexes=True)
         keys += [[column or "" for column in each["column_names"]] for each in indexes if each["unique"]]
     unique_keys = list({frozenset(each) for each in keys if each})
-    return Table(schema, name, dialect, columns, primary_key, unique_keys, label, definition, takes_bulk, prefix_keys)
+    return Table(
+        schema,
+        name,
+        dialect,
+        type(catalog),
+        columns,
+        label,
+        primary_key,
+        unique_keys,
+        definition,
+        takes_bulk,
+        prefix_keys,
+    )

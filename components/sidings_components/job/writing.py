@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import sqlalchemy as sa
 
@@ -14,9 +15,10 @@ from sidings_components.job.sinks import SINKS, Sink
 from sidings_components.job.tables import Table
 from sidings_kit.databases.connections import Database
 from sidings_kit.databases.errors import WrongData
-from sidings_kit.records.batches import BadRow, Batch, ListBatch
-from sidings_kit.records.cells import Cells
+from sidings_kit.databases.receipts import Issued
+from sidings_kit.records.batches import Batch, ListBatch
 from sidings_kit.records.faults import Flaw, Unreadable, counted
+from sidings_kit.records.file import FileReader
 from sidings_kit.records.matching import find_column
 
 
@@ -31,50 +33,66 @@ class Writer:
         connection: sa.Connection,
         table: Table,
         order: Order,
-        cells: Cells,
+        reader: FileReader,
         rejects: Rejects,
         hashes: RowHashes,
     ) -> None:
         self._database, self._connection, self._table = database, connection, table
-        self._order, self._cells, self._rejects, self._hashes = order, cells, rejects, hashes
+        self._order, self._reader, self._rejects, self._hashes = order, reader, rejects, hashes
+        self._cells = reader.cells
         self.loaded = 0
         self.skipped = 0
         """Rows that were left out, or that a trigger dropped."""
 
-    def delete(self, receipts: Sequence[str]) -> int:
-        """The rows that came with these receipts, which are all for this file's name and origin."""
-        if not receipts:
-            return 0
-        statement = sa.table(self._table.name, schema=self._table.schema).delete()
-        for fill in self._order.rules.marks_of_file:
-            column, value = self._cells.filled[fill]
-            mark: sa.ColumnElement[str] = sa.column(column.name)
-            statement = statement.where(mark.in_(receipts if fill.from_ == "receipt" else [value]))
-            if self._table.dialect == "mysql" and fill.from_ != "receipt":
-                # Its usual collations take Lyon for lyon.
-                statement = statement.where(sa.cast(mark, sa.CHAR).collate("utf8mb4_bin") == value)
-        return self._connection.execute(statement).rowcount
+    def delete(self, replaced: Sequence[Issued]) -> int:
+        """The rows that came with these receipts, if the table marks them."""
+        marks = self._order.rules.marks_of_file if self._table.is_stored else []
+        deleted = 0
+        for earlier in replaced if marks else ():
+            values = {"receipt": earlier.id, "file-name": earlier.name, "origin": earlier.origin}
+            statement = sa.table(self._table.name, schema=self._table.schema).delete()
+            for fill in marks:
+                mark: sa.ColumnElement[str] = sa.column(self._cells.filled[fill][0].name)
+                statement = statement.where(mark == values[fill.from_])
+                if self._table.dialect == "mysql" and fill.from_ != "receipt":
+                    # Its usual collations take Lyon for lyon.
+                    statement = statement.where(sa.cast(mark, sa.CHAR).collate("utf8mb4_bin") == values[fill.from_])
+            deleted += self._connection.execute(statement).rowcount
+        return deleted
 
     def write(self, batches: Iterator[Batch], *, leave_out: int, row_by_row: bool) -> None:
         """Raises `BadRows`, `Unreadable`, and `WrongData` unless `row_by_row` finds the rows that it is about."""
-        order, table = self._order, self._table
         if not self._cells.readers:
             return
-        if table.dialect == "postgresql" and (row_by_row or order.dry_run):
+        if self._table.dialect == "postgresql" and row_by_row:
             self._connection.exec_driver_sql("SET CONSTRAINTS ALL IMMEDIATE")
-        orphans = self._sqlite_orphans()
-        sink = SINKS.get(table.dialect, Sink)(self._connection, table, self._cells.columns, self._key())
+        sink = self._table_sink()
+        with self._checking_deferred_keys([self._table.name]):
+            self._write_to(sink, self._after(leave_out, batches), row_by_row)
+        self._count_dropped(sink)
+
+    def apply_rules(self) -> None:
+        """For a mapping: after `write`, and before the file is judged. Raises as `write` does."""
+
+    def run_statements(self) -> list[int]:
+        """For a mapping: after the file is judged. Returns how many rows each changed."""
+        return []
+
+    def _table_sink(self) -> Sink:
+        return SINKS.get(self._table.dialect, Sink)(self._connection, self._table, self._cells.columns, self._key())
+
+    def _write_to(self, sink: Sink, batches: Iterator[Batch], row_by_row: bool) -> None:
         if row_by_row:
-            self._write_carefully(sink, self._after(leave_out, batches))
+            self._write_carefully(sink, batches)
         else:
-            sink.stream(self._while_sound(self._after(leave_out, batches)))
-        if self._rejects.rows and not order.rejects:
+            sink.stream(self._while_sound(batches))
+        if self._rejects.rows and not self._order.rejects:
             raise BadRows
-        if self._sqlite_orphans() > orphans:
-            raise WrongData("FOREIGN KEY constraint failed")
-        if sink.skipped and not order.rules.allow_skipped_rows:
+
+    def _count_dropped(self, sink: Sink) -> None:
+        if sink.skipped and not self._order.rules.allow_skipped_rows:
             cause = (
-                f"{table.label} kept {self.loaded - sink.skipped:,} of {counted(self.loaded, 'row')}, as when a "
+                f"{self._table.label} kept {self.loaded - sink.skipped:,} of {counted(self.loaded, 'row')}, as when a "
                 "trigger drops some. If that is meant, set allow-skipped-rows."
             )
             raise Unreadable(Flaw(None, "", cause, ["allow-skipped-rows"]))
@@ -112,7 +130,8 @@ class Writer:
                     self._count(part)
                 except WrongData as wrong:
                     if len(part) == 1:
-                        rejects.add(BadRow(part.sources[0], [refusal(part.sources[0].line, wrong)]))
+                        cause = f"the database refused the row: {printable(wrong)}."
+                        rejects.add(self._reader.bad_row(part.sources[0], cause))
                     else:
                         parts += [part.part(len(part) // 2, len(part)), part.part(0, len(part) // 2)]
             rejects.end_batch()
@@ -123,12 +142,22 @@ class Writer:
         self.loaded += len(batch)
         self._hashes.add(batch)
 
-    def _sqlite_orphans(self) -> int:
-        """SQLite checks a deferred foreign key only at the commit, which a dry run never reaches."""
-        if self._table.dialect != "sqlite" or not self._order.dry_run:
-            return 0
-        query = sa.text("SELECT count(*) FROM pragma_foreign_key_check(:name)")
-        return int(self._connection.scalar(query, {"name": self._table.name}))
+    @contextmanager
+    def _checking_deferred_keys(self, tables: Sequence[str]) -> Iterator[None]:
+        """A deferred key is checked only at the commit, which a dry run never reaches."""
+        dialect = self._table.dialect if self._order.dry_run else None
+        orphans = self._sqlite_orphans(tables) if dialect == "sqlite" else 0
+        yield
+        if dialect == "postgresql":
+            self._connection.exec_driver_sql("SET CONSTRAINTS ALL IMMEDIATE")
+        elif dialect == "sqlite" and self._sqlite_orphans(tables) > orphans:
+            raise WrongData("FOREIGN KEY constraint failed")
+
+    def _sqlite_orphans(self, tables: Sequence[str]) -> int:
+        query = sa.text(
+            "SELECT count(*) FROM sqlite_master m, pragma_foreign_key_check(m.name) WHERE m.name = :name COLLATE NOCASE"
+        )
+        return sum(self._connection.scalar(query, {"name": each}) for each in tables)
 
     def _key(self) -> list[str]:
         rules, table = self._order.rules, self._table
@@ -147,6 +176,5 @@ class Writer:
         return key
 
 
-def refusal(line: int | None, wrong: WrongData) -> Flaw:
-    said = "".join(each if each.isprintable() else " " for each in str(wrong)[:500])
-    return Flaw(line, "", f"the database refused {'the row' if line else 'the rows'}: {said.rstrip('.')}.")
+def printable(error: Exception) -> str:
+    return "".join(each if each.isprintable() else " " for each in str(error)[:500]).rstrip(".")

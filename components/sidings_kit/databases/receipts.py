@@ -48,6 +48,7 @@ RECEIPTS = sa.Table(
     sa.Index(_MSSQL_KEY, "content_key", unique=True, mssql_where=sa.text("content_key IS NOT NULL")).ddl_if("mssql"),
     sa.Index("sidings_receipts_feed", "feed_key", "taken"),
     sa.Index("sidings_receipts_file", "file_key", "received_utc"),
+    sa.Index("sidings_receipts_folder", "folder", "taken"),
     sa.Index("sidings_receipts_rows", "rows_key"),
     sa.Index("sidings_receipts_start", "start_key", "received_utc"),
     mysql_engine="InnoDB",
@@ -59,7 +60,13 @@ _FIND = sa.select(*_FORMAT_1).where(
     (RECEIPTS.c.id == sa.bindparam("id")) | (RECEIPTS.c.content_key == sa.bindparam("content_key"))
 )
 _NAMESAKES = sa.select(RECEIPTS).where(
-    RECEIPTS.c.name_key == sa.bindparam("name_key"), RECEIPTS.c.id != sa.bindparam("id")
+    (RECEIPTS.c.name_key == sa.bindparam("name_key"))
+    | (
+        (RECEIPTS.c.file_key == sa.bindparam("file_key"))
+        & ((RECEIPTS.c.feed_key == sa.bindparam("feed_key")) | (RECEIPTS.c.folder == sa.bindparam("folder")))
+        & RECEIPTS.c.name_key.is_not(None)
+    ),
+    RECEIPTS.c.id != sa.bindparam("id"),
 )
 _INSERT = RECEIPTS.insert()
 _UPDATE = RECEIPTS.update().where(RECEIPTS.c.id == sa.bindparam("receipt"))
@@ -104,6 +111,7 @@ class Issued:
     rows_written: int
     rows_rejected: int
     taken: int | None = None
+    file_key: str | None = None
     fingerprint: str | None = None
 
 
@@ -210,11 +218,14 @@ def commit(connection: sa.Connection) -> None:
             connection.commit()
 
 
-def supersede(connection: sa.Connection, receipt: Receipt) -> list[Issued]:
-    """Takes the name from the other receipts with this target, origin and name, and returns them."""
-    namesakes = select(connection, _NAMESAKES, {"id": receipt.id, "name_key": receipt.name_key})
+def supersede(connection: sa.Connection, receipt: Receipt, keys: Mapping[str, str | None]) -> list[Issued]:
+    """Takes the name from the receipts that this one replaces, and returns them.
+
+    They have its target, origin and name, or else the `file_key` in `keys`, with its `feed_key` or `folder`.
+    """
+    namesakes = select(connection, _NAMESAKES, {**keys, "id": receipt.id, "name_key": receipt.name_key})
     if ids := [each.id for each in namesakes]:
-        release = RECEIPTS.update().where(RECEIPTS.c.name_key == receipt.name_key, RECEIPTS.c.id.in_(ids))
+        release = RECEIPTS.update().where(RECEIPTS.c.name_key.is_not(None), RECEIPTS.c.id.in_(ids))
         if connection.execute(release.values(name_key=None)).rowcount != len(ids):
             raise Deadlock("Another load replaced the same file at the same moment.")
     return namesakes
