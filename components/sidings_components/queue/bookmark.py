@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import logging
-import os
-from pathlib import Path
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import msgspec
 
-from sidings.api import Outage
+from sidings.api import Context, Outage
 from sidings_components.queue.connection import Delivery
 
 log = logging.getLogger("sidings.queue")
+
+Commit: TypeAlias = Callable[[list[Delivery], dict[str, Any]], object]
+"""Stores deliveries, and in the same commit keeps some values."""
 
 
 class _Place(msgspec.Struct, frozen=True):
@@ -24,18 +27,16 @@ class _Place(msgspec.Struct, frozen=True):
 
 
 class Bookmark:
-    """It moves after the commit, so it may lag. What is then read again is dropped by its key.
+    """It is kept in the store, and moves in the commit that takes the messages.
 
     Reading resumes at the last message taken, and not after it: that shows whether this is still the same stream.
     """
 
-    def __init__(self, file: Path, stream: str, first_offset: int) -> None:
-        self._file, self._stream = file, stream
+    def __init__(self, context: Context, stream: str, first_offset: int) -> None:
+        self._context, self._stream, self._kept_as = context, stream, f"queue:stream:{stream}"
         self._has_resumed = False
-        try:
-            self._place = msgspec.json.decode(file.read_bytes(), type=_Place)
-        except FileNotFoundError:
-            self._place = _Place(first_offset)
+        kept = context.kept(self._kept_as)
+        self._place = msgspec.convert(kept, _Place) if kept else _Place(first_offset)
 
     @property
     def offset(self) -> int:
@@ -48,9 +49,13 @@ class Bookmark:
 
     def missing(self) -> Outage:
         return Outage(
-            f"{self._stream} gives nothing at offset {self.offset:,}, where this node stopped. "
-            f"If the stream was made anew, delete {self._file} and restart, to read it from its start."
+            f"{self._stream} gives nothing at offset {self.offset:,}, where reading stopped. "
+            "If the stream was made anew, deploy with stream-rewind, to read it from its start."
         )
+
+    def rewind(self) -> Outage:
+        self._context.keep(self._kept_as, _Place(0))
+        return Outage(f"The stream {self._stream} was made anew. It will be read from its start.")
 
     def unread(self, batch: list[Delivery]) -> list[Delivery]:
         """Raises `Outage` if the stream must be read again, from `offset`."""
@@ -59,24 +64,15 @@ class Bookmark:
             if first.offset > last_taken.offset:
                 log.warning("%s has dropped all before offset %d, read or not", self._stream, first.offset)
             elif first != last_taken:
-                self._write(_Place(0))
-                raise Outage(f"The stream {self._stream} was made anew. It will be read from its start.")
+                raise self.rewind()
         self._has_resumed = True
         start = last_taken.offset + bool(last_taken.sha256)
         return [each for each in batch if each.offset is None or each.offset >= start]
 
-    def move_past(self, taken: list[Delivery]) -> None:
-        if place := next(filter(None, map(_place_of, reversed(taken))), None):
-            self._write(place)
-
-    def _write(self, place: _Place) -> None:
-        self._file.parent.mkdir(exist_ok=True)
-        with (draft := self._file.with_suffix(".new")).open("wb") as file:
-            file.write(msgspec.json.encode(place))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._file)
-        self._place = place
+    def move_past(self, taken: list[Delivery], commit: Commit) -> None:
+        place = next(filter(None, map(_place_of, reversed(taken))), None)
+        commit(taken, {self._kept_as: place} if place else {})
+        self._place = place or self._place
 
 
 def _place_of(delivery: Delivery) -> _Place | None:

@@ -44,7 +44,7 @@ class QueueConsumer(Consumer[ConsumerSettings]):
     def __init__(self, settings: ConsumerSettings, context: Context) -> None:
         super().__init__(settings, context)
         broker, self._queue, self.notices = settings.place(context)
-        self._reader = broker and Reader(broker, self._queue, settings.batch_size, settings.stream_offset, context)
+        self._reader = broker and Reader(broker, self._queue, settings, context)
         self._publisher = broker and Publisher(broker, context.timeout, persistent=settings.persistent)
         self._local_queue = f"{self._queue} at {broker}" if broker else self._queue
         selector = settings.selector
@@ -69,7 +69,9 @@ class QueueConsumer(Consumer[ConsumerSettings]):
             self._publisher.close()
 
     def poll(self) -> Poll | None:
-        return self._reader.poll(lambda batch: self.context.accept(*map(self._offer, batch))) if self._reader else None
+        if not self._reader:
+            return None
+        return self._reader.poll(lambda batch, keep: self.context.accept(*map(self._offer, batch), keep=keep))
 
     def handle(self, exchange: Exchange, step: Step) -> None:
         message = exchange.message.with_environment({QUEUE_NAME: self._queue})

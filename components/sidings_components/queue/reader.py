@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from queue import Empty, SimpleQueue
 from typing import ClassVar
 
-from sidings.api import Context, Outage, Poll, Rejected, crash_point, derived_id
-from sidings_components.queue.bookmark import Bookmark
+from sidings.api import Context, Outage, Poll, Rejected, crash_point
+from sidings_components.queue.bookmark import Bookmark, Commit
 from sidings_components.queue.connection import Connection, Deadline, Delivery
 from sidings_components.queue.names import BrokerUrl
 from sidings_components.queue.protocols import connect
+from sidings_components.queue.settings import ConsumerSettings
 
 _CONNECT_SECONDS = 5
 _BOOKMARK_SECONDS = 20
@@ -27,9 +27,9 @@ class Reader:
     _started: ClassVar[list[Reader]] = []
     _lock = threading.Lock()
 
-    def __init__(self, url: BrokerUrl, queue: str, batch_size: int, stream_offset: int, context: Context) -> None:
-        self._url, self._queue, self._batch_size, self._context = url, queue, batch_size, context
-        self._stream_offset = stream_offset
+    def __init__(self, url: BrokerUrl, queue: str, settings: ConsumerSettings, context: Context) -> None:
+        self._url, self._queue, self._batch_size, self._context = url, queue, settings.batch_size, context
+        self._stream_offset, self._may_rewind = settings.stream_offset, settings.stream_rewind
         self._claim = (context.home, str(url), queue)
         self._lease: ExitStack | None = None
         self._connection: Connection | None = None
@@ -52,7 +52,7 @@ class Reader:
             if successor := self._first():
                 successor._context.wake()
 
-    def poll(self, commit: Callable[[list[Delivery]], object]) -> Poll:
+    def poll(self, commit: Commit) -> Poll:
         if self._connection and (lost := self._connection.lost):
             self._disconnect()
             raise Outage(lost)
@@ -69,12 +69,11 @@ class Reader:
             self._disconnect()
             raise
         try:
-            commit(unread)
+            self._bookmark.move_past(unread, commit)
         except Outage:
             # The lease may have gone with the store's connection, so the next try asks for it again.
             self._end_lease()
             raise
-        self._bookmark.move_past(unread)
         with crash_point("the acknowledgement to a broker"):
             connection.acknowledge(batch)
         self._batch = []
@@ -83,7 +82,10 @@ class Reader:
     def _await_bookmark(self) -> Poll:
         if self._context.monotonic() < self._connected_at + _BOOKMARK_SECONDS:
             return Poll(_GLANCE, pending=True)
-        raise self._bookmark.missing()
+        if not self._may_rewind:
+            raise self._bookmark.missing()
+        self._disconnect()
+        raise self._bookmark.rewind()
 
     def _first(self) -> Reader | None:
         with self._lock:
@@ -109,8 +111,7 @@ class Reader:
         inbox: SimpleQueue[Delivery] = SimpleQueue()
         with ExitStack() as on_failure:
             on_failure.callback(self._end_lease)
-            file = self._context.home / "streams" / derived_id(self._context.store_id, str(self._url), self._queue)
-            self._bookmark = Bookmark(file, f"{self._queue} at {self._url}", self._stream_offset)
+            self._bookmark = Bookmark(self._context, f"{self._queue} at {self._url}", self._stream_offset)
             deadline = Deadline(_CONNECT_SECONDS)
             connection = connect(self._url, deadline, self._on_loss)
             on_failure.callback(connection.close)

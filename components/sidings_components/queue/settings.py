@@ -86,7 +86,10 @@ class ConsumerSettings(QueueSettings):
         "Which messages this unit wants. One that no unit of the node wants is held.", default=None
     )
     batch_size: int = setting("How many messages from a broker may share one commit.", default=100)
-    stream_offset: int = setting("Where to begin in a RabbitMQ stream that this node has not read yet.", default=0)
+    stream_offset: int = setting("Where to begin in a RabbitMQ stream that has not been read yet.", default=0)
+    stream_rewind: bool = setting(
+        "A stream that gives nothing for 20 s at the place where reading stopped is read from its start.", default=False
+    )
 
     def __post_init__(self) -> None:
         if not self.name:

@@ -1,7 +1,5 @@
 """RabbitMQ's streams, which keep what was read and do not remember who read it."""
 
-import shutil
-
 import pytest
 
 
@@ -30,21 +28,23 @@ def test_what_came_while_the_node_was_away_is_read_once(stream, rabbit):
     assert stream.contents(received) == [b"before", b"same", b"same", b"same", b"meanwhile"]
 
 
-def test_a_bookmark_that_lags_doubles_nothing(stream, rabbit):
+def test_the_place_is_in_the_store_and_not_in_the_home(stream, rabbit):
     rabbit.put(stream.name, b"a", b"b")
     received = stream.consumer()
     stream.until(lambda: len(received) == 2)
     away(stream)
-    shutil.rmtree(stream.node.node.home.path / "streams")
+    assert not (stream.node.node.home.path / "streams").exists()
+    assert [each["offset"] for each in stream.node.node.store.facts("kept:queue:stream:").values()] == [1]
     rabbit.put(stream.name, b"c")
     away(stream, "start")
     stream.until(lambda: received[-1].message.content == b"c")
     assert stream.contents(received) == [b"a", b"b", b"c"]
 
 
-def test_a_stream_that_was_made_anew_is_down_while_it_is_shorter_and_then_read_from_its_start(stream, rabbit):
+def remade(stream, rabbit, **settings):
+    """After three messages were read, it has one. A minute has passed."""
     rabbit.put(stream.name, b"a", b"b", b"c")
-    received = stream.consumer()
+    received = stream.consumer(**settings)
     stream.until(lambda: len(received) == 3)
     away(stream)
     with rabbit.channel() as channel:
@@ -54,6 +54,17 @@ def test_a_stream_that_was_made_anew_is_down_while_it_is_shorter_and_then_read_f
     away(stream, "start")
     stream.node.drain()
     stream.node.clock.jump(60)
+    return received
+
+
+def test_a_shorter_stream_is_read_from_its_start_if_the_unit_says_so(stream, rabbit):
+    received = remade(stream, rabbit, stream_rewind="true")
+    stream.until(lambda: received[-1].message.content == b"0")
+    assert stream.contents(received[3:]) == [b"0"]
+
+
+def test_a_stream_that_was_made_anew_is_down_while_it_is_shorter_and_then_read_from_its_start(stream, rabbit):
+    received = remade(stream, rabbit)
     assert "gives nothing at offset 2" in stream.until(stream.down)[0]
 
     rabbit.put(stream.name, b"1", b"2", b"3")
