@@ -61,12 +61,19 @@ def read_only(connection: sa.Connection) -> Iterator[None]:
     dialect = connection.dialect.name
     if dialect in ("postgresql", "mysql"):
         connection.exec_driver_sql(f"{'SET' if dialect == 'postgresql' else 'START'} TRANSACTION READ ONLY")
+    with refusing_writes('If it should, give it writes="true".'):
+        yield
+
+
+@contextmanager
+def refusing_writes(advice: str) -> Iterator[None]:
+    """In a read-only transaction. The server's refusal would else pass for that of a standby, and be waited out."""
     try:
         yield
-    except sa.exc.DBAPIError as error:
-        if getattr(error.orig, "sqlstate", None) != "25006":
+    except Exception as error:
+        if getattr(getattr(error, "orig", error), "sqlstate", None) != "25006":
             raise
-        raise Rejected('The query tried to write, or to lock rows. If it should, give it writes="true".') from None
+        raise Rejected(f"The query tried to write, or to lock rows. {advice}") from None
 
 
 def change_once(connection: sa.Connection, sql: str) -> int:

@@ -3,7 +3,7 @@
   <component type="binding-component">
     <identification>
       <name>sql</name>
-      <description>Runs SQL statements with values from messages.</description>
+      <description>Runs SQL statements with values from messages, exports rows as files, and polls tables.</description>
     </identification>
     <component-class-name>sidings_components.sql</component-class-name>
     <s:alias>petals-bc-sql</s:alias>

@@ -34,7 +34,7 @@ def work_for(operation: str, request: Message, settings: SqlSettings) -> Work:
             count = change_once(connection, sql)
             return Outcome(_updated(request, count), count)
 
-        return Work(change, True, partial(_updated, request))
+        return Work(change, True, partial(_updated, request), sql)
     return _procedure_call(operation, request, settings)
 
 
@@ -100,7 +100,7 @@ def _procedure_call(operation: str, request: Message, settings: SqlSettings) -> 
             _set(reply := _element("storedProcedureResult"), values[0] if values else "", name[0])
         return Outcome(_reply(request, reply), 0)
 
-    return Work(run, writes=True)
+    return Work(run, writes=True, sql=f"CALL {name[0]}")
 
 
 def _element(name: str) -> Element:

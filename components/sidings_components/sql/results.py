@@ -8,15 +8,18 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 from lxml import etree
 
-from sidings.api import CONTENT_LIMIT, Element, Message, Rejected
+from sidings.api import CONTENT_LIMIT, JSON, Element, Message, Rejected, suggestion
 
 XSI = "http://www.w3.org/2001/XMLSchema-instance"
 NIL = f"{{{XSI}}}nil"
 SIZE_LIMIT = CONTENT_LIMIT
 _MARKUP_PER_VALUE = 32
+_AS_IN_JSON = frozenset({int, str, bool, type(None)})
+_encode_json = msgspec.json.Encoder(decimal_format="number").encode
 
 
 @dataclass
@@ -85,10 +88,28 @@ def as_xml(rows: Rows, request: Message) -> Message:
 
 
 def as_json(rows: Rows, request: Message) -> Message:
-    if repeated := [name for name in rows.names if rows.names.count(name) > 1]:
+    require_distinct(rows.names)
+    content = b",".join(json_object(rows.names, values) for values in rows.values)
+    return reply_to(request).with_content(b"[%b]" % content, JSON)
+
+
+def json_object(names: Sequence[str], values: Sequence[Any]) -> bytes:
+    plain = [each if type(each) in _AS_IN_JSON else _json_value(each) for each in values]
+    return _encode_json(dict(zip(names, plain, strict=True)))
+
+
+def places_of(wanted: Sequence[str], names: Sequence[str], setting: str) -> list[int]:
+    lowered = [each.lower() for each in names]
+    for each in wanted:
+        if each.lower() not in lowered:
+            hint = suggestion(each, names) or " Add it to what the query selects."
+            raise Rejected(f'The setting {setting} uses "{each}", and the query has no such column.{hint}')
+    return [names.index(each) if each in names else lowered.index(each.lower()) for each in wanted]
+
+
+def require_distinct(names: Sequence[str]) -> None:
+    if repeated := [name for name in names if names.count(name) > 1]:
         raise Rejected(f'Two columns are named "{repeated[0]}". Give one another name with AS.')
-    objects = [dict(zip(rows.names, map(_json_value, values), strict=True)) for values in rows.values]
-    return reply_to(request).with_json(objects)
 
 
 def reply_to(request: Message) -> Message:
@@ -97,4 +118,4 @@ def reply_to(request: Message) -> Message:
 
 def _json_value(value: object) -> object:
     is_number = value.is_finite() if isinstance(value, Decimal) else isinstance(value, float) and math.isfinite(value)
-    return value if is_number or value is None or isinstance(value, int) else text_of(value)
+    return value if is_number else text_of(value)

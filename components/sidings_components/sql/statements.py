@@ -1,6 +1,5 @@
 """The unit's own statements, by operation."""
 
-import re
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -12,13 +11,12 @@ from sidings.api import XML, Message, Rejected, suggestion
 from sidings_components.sql import parameters, syntax
 from sidings_components.sql.columns import Destinations
 from sidings_components.sql.dialects import changed_by, read_only
+from sidings_components.sql.exports.reading import Query
 from sidings_components.sql.results import Rows, as_json, as_xml, fetch, reply_to
 from sidings_components.sql.settings import Parameter, SqlSettings, Statement
 from sidings_components.sql.work import Outcome, Work
 
 PART_LIMIT = 100_000
-# SQLAlchemy sees no parameter in :id::uuid, unless it stands apart from the cast.
-_BEFORE_CAST = re.compile(r"((?<![:\w\\']):\w+)(?=::)")
 
 Values = dict[str, object]
 
@@ -28,8 +26,9 @@ class Prepared:
 
     def __init__(self, statement: Statement, shared: Sequence[Parameter], dialect: str) -> None:
         _check_kind(statement)
+        self.sql = statement.sql
         self._for_each, self._dialect = statement.for_each, dialect
-        self._clause = sa.text(_BEFORE_CAST.sub(r"\1 ", statement.sql))
+        self._clause = sa.text(syntax.with_casts_apart(statement.sql))
         self._is_query = syntax.is_query(statement.sql)
         self.writes = statement.writes or not self._is_query
         self.gives_rows = syntax.gives_rows(statement.sql)
@@ -81,17 +80,23 @@ class Prepared:
 
 class Operations:
     def __init__(self, settings: SqlSettings, dialect: str) -> None:
-        self._form = settings.result
+        self._form = None if settings.exports else settings.result
         self.by_name: dict[str, list[Prepared]] = {}
         for statement in settings.statement:
             self.by_name.setdefault(statement.operation, []).append(Prepared(statement, settings.parameter, dialect))
+        self._exports = {name: each[0] for name, each in self.by_name.items() if any(one.gives_rows for one in each)}
+        self._exports = self._exports if settings.exports else {}
+        for statement in (each for each in settings.statement if each.operation in self._exports):
+            _check_export(statement, is_alone=len(self.by_name[statement.operation]) == 1)
         used = {name for statements in self.by_name.values() for each in statements for name in each.names}
         for unused in (each for each in settings.parameter if each.name not in used):
             raise unused.error("name", f'no statement uses ":{unused.name}".')
 
-    def work_for(self, operation: str, request: Message) -> Work:
+    def work_for(self, operation: str, request: Message) -> Work | Query:
         """Every value is read first, so that a wrong message is refused even while the database is down."""
         statements = self.by_name[operation]
+        if export := self._exports.get(operation):
+            return Query(sa.text(syntax.without_ending(syntax.with_casts_apart(export.sql))), *export.bind(request))
         bound = [(each, each.bind(request)) for each in statements]
         in_json = self._form == "json" if self._form else request.is_json
         writes, reply_for_count = any(each.writes for each in statements), partial(_updated, request, in_json)
@@ -105,7 +110,8 @@ class Operations:
                 return Outcome(reply_for_count(written), written)
             return Outcome((as_json if in_json else as_xml)(rows, request), written if writes else len(rows.values))
 
-        return Work(run, writes, None if any(each.gives_rows for each in statements) else reply_for_count)
+        gives_rows, sql = any(each.gives_rows for each in statements), "\n".join(each.sql for each in statements)
+        return Work(run, writes, None if gives_rows else reply_for_count, sql)
 
 
 def _updated(request: Message, in_json: bool, count: int) -> Message:
@@ -119,6 +125,14 @@ def _by_name(declared: Sequence[Parameter]) -> dict[str, Parameter]:
         if by_name.setdefault(each.name, each) is not each:
             raise each.error("name", f'the parameter "{each.name}" is given twice.')
     return by_name
+
+
+def _check_export(statement: Statement, *, is_alone: bool) -> None:
+    if statement.writes or not syntax.is_query(statement.sql):
+        # A crash between the database's commit and ours would lose the file, and leave the rows changed.
+        raise statement.error("sql", 'an export only reads. To flag the rows that are sent, poll them with "mark".')
+    if statement.for_each or not is_alone or syntax.first_word(statement.sql) == "SHOW":
+        raise statement.error("sql", "an export is one SELECT that runs once. Join several with UNION ALL.")
 
 
 def _check_kind(statement: Statement) -> None:

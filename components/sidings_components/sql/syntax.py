@@ -23,6 +23,12 @@ _ROW = re.compile(r"\s*,?\s*\(([^()]*)\)")
 _ASSIGNMENT = re.compile(
     rf"(?i)(?:\bSET\b|\bUPDATE\b|,)\s*({_NAME})\s*=\s*:(\w+)\s*(?=[,;]|$|(?:WHERE|FROM|ON|ORDER|LIMIT)\b)"
 )
+_BEFORE_CAST = re.compile(r"((?<![:\w\\']):\w+)(?=::)")
+_QUOTED_OR_COMMENT = re.compile(r"""'[^']*+'?|"[^"]*+"?|`[^`]*+`?|--.*|/\*(?:[^*]++|\*(?!/))*+(?:\*/)?""")
+_LOCK = r"FOR\s+(?:UPDATE|NO\s+KEY|SHARE|KEY)|LOCK\s+IN"
+_VOLATILE = re.compile(
+    r"(?i)\b(?:(?:now|\w+_timestamp|sysdate|random|rand|uuid|gen_random_uuid)\(\)|(?:current_|local)time(?:stamp)?\b)|'now'"
+)
 
 
 def first_word(sql: str) -> str:
@@ -42,6 +48,59 @@ def gives_rows(sql: str) -> bool:
 def holds_several(sql: str) -> bool:
     """Says no where a backslash or a dollar sign makes it uncertain what is quoted."""
     return "\\" not in sql and "$" not in sql and ";" in _words(sql).rstrip().rstrip(";")
+
+
+def with_casts_apart(sql: str) -> str:
+    """SQLAlchemy sees no parameter in :id::uuid, unless it stands apart from the cast."""
+    return _BEFORE_CAST.sub(r"\1 ", sql)
+
+
+def without_ending(sql: str) -> str:
+    """Without its semicolon, so that more can follow on a new line."""
+    words = _outermost(sql).rstrip()
+    return sql[: len(words) - 1] if words.endswith(";") else re.sub(r";\s*$", "", sql)
+
+
+def has_clause(sql: str, pattern: str) -> bool:
+    return _clause(sql, pattern) < len(sql)
+
+
+def split_lock(query: str) -> tuple[str, str]:
+    """The query, and its closing FOR UPDATE or the like."""
+    start = _clause(query := without_ending(query), _LOCK)
+    return query[:start], query[start:]
+
+
+def parameters_after_where(sql: str) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"(?<!:):(\w+)", sql[_clause(sql, "WHERE") :])))
+
+
+def first_table(query: str) -> str:
+    """Without its schema. Empty if the query reads from another query."""
+    found = re.match(rf"(?i)FROM\s+(?:(?:{_NAME})\.)*({_NAME})", query[_clause(query, "FROM") :])
+    return _unquoted(found[1]) if found else ""
+
+
+def volatile_column(query: str) -> str | None:
+    """What the query selects that changes by itself, as far as that is plain to see."""
+    found = _VOLATILE.search(query[: _clause(query, "FROM")])
+    return found[0] if found and first_word(query) == "SELECT" else None
+
+
+def _clause(sql: str, pattern: str) -> int:
+    """Where the statement's own clause begins, or else its length."""
+    found = re.search(rf"(?i)(?<![\w.:])(?:{pattern})\b", _outermost(sql))
+    return found.start() if found else len(sql)
+
+
+def _outermost(sql: str) -> str:
+    """With spaces in place of comments, and of what is in quotes or brackets."""
+    kept, depth = [], 0
+    for part in re.split(r"([()])", _QUOTED_OR_COMMENT.sub(lambda found: " " * len(found[0]), sql)):
+        depth += part == "("
+        kept.append(" " * len(part) if depth else part)
+        depth -= part == ")"
+    return "".join(kept)
 
 
 def _words(sql: str) -> str:

@@ -61,6 +61,10 @@ class Database:
         """Whether this is a SQLite file that is missing from its folder. A missing folder is an outage."""
         return self._file is not None and self._file.path.parent.is_dir() and not self._file.path.exists()
 
+    @property
+    def has_file(self) -> bool:
+        return self._file is not None and self._file.path.exists()
+
     def create_file(self) -> None:
         """Makes an empty SQLite file if there is none."""
         if self._file and self.lacks_file:
@@ -86,17 +90,18 @@ class Database:
             return work(connection)
 
     @contextmanager
-    def transaction(self) -> Iterator[sa.Connection]:
-        """Commits unless the block raises.
+    def transaction(self, *, read_only: bool = False) -> Iterator[sa.Connection]:
+        """Commits unless the block raises. With `read_only`, it cannot write to a server, and does not lock SQLite.
 
         Errors, the bare driver's too, become `Outage` or `Busy`, `WrongData`, or else `Rejected`.
         """
         with self._turn(), self._connect() as connection:
             driver = connection.connection.driver_connection
+            connection.execution_options(read_only=read_only)
             try:
                 with self._waiting_long(driver), self.translating_errors(), connection.begin():
                     if self._server:
-                        self._server.begin(driver)
+                        self._server.begin(driver, read_only=read_only)
                     yield connection
             except Busy:
                 if self._server:
@@ -182,7 +187,7 @@ class _SqliteFile:
         # With a rollback journal, a commit outlasts a power cut only at EXTRA.
         pragmas = "PRAGMA foreign_keys = ON; PRAGMA synchronous = EXTRA"
         sa.event.listen(self.engine, "connect", lambda driver, _record: driver.executescript(pragmas))
-        sa.event.listen(self.engine, "begin", lambda connection: connection.connection.execute("BEGIN IMMEDIATE"))
+        sa.event.listen(self.engine, "begin", _begin_in_sqlite)
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -200,6 +205,11 @@ class _SqliteFile:
             return self.path.stat().st_ino
         except OSError:
             return None
+
+
+def _begin_in_sqlite(connection: sa.Connection) -> None:
+    """A writer takes its lock at once, because SQLite does not wait for one in the middle of a transaction."""
+    connection.connection.execute("BEGIN" if connection.get_execution_options().get("read_only") else "BEGIN IMMEDIATE")
 
 
 def _server(url: sa.URL, session: Session) -> Server:

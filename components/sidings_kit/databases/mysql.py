@@ -44,6 +44,10 @@ class Mysql(Server):
         sa.event.listen(self.engine, "do_connect", self._connect)
         sa.event.listen(self.engine, "connect", self._set_up)
 
+    def begin(self, driver: Any, *, read_only: bool = False) -> None:
+        if read_only:
+            driver.query("START TRANSACTION READ ONLY")
+
     def durability_flaw(self, connection: sa.Connection) -> str | None:
         flush = connection.exec_driver_sql("SELECT @@innodb_flush_log_at_trx_commit").scalar()
         return f"innodb_flush_log_at_trx_commit is {flush}. Set it to 1" if flush in (0, 2) else None

@@ -49,8 +49,8 @@ class Postgresql(Server):
         super().__init__(url, session)
         sa.event.listen(self.engine, "do_connect", _connect)
 
-    def begin(self, driver: Any) -> None:
-        driver.execute(self._begin)
+    def begin(self, driver: Any, *, read_only: bool = False) -> None:
+        driver.execute(f"SET TRANSACTION READ ONLY;{self._begin}" if read_only else self._begin)
 
     def durability_flaw(self, connection: sa.Connection) -> str | None:
         return "fsync is off. Turn it on" if connection.exec_driver_sql("SHOW fsync").scalar() == "off" else None

@@ -34,7 +34,7 @@ class Server:
         except ModuleNotFoundError as error:
             raise Rejected(f"The driver for {url.drivername} is not installed. Run: pip install {error.name}") from None
 
-    def begin(self, driver: Any) -> None:
+    def begin(self, driver: Any, *, read_only: bool = False) -> None:
         """The first thing in each transaction."""
 
     def durability_flaw(self, connection: sa.Connection) -> str | None:

@@ -207,3 +207,34 @@ def test_a_sqlite_file_that_is_gone_is_waited_for_even_after_a_restart(node, dep
     path.touch()
     node.clock.advance(60)
     assert (node.held(), Database("sqlite", f"sqlite:///{path}").count("items")) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("made", "statement"),
+    [
+        ("CREATE TABLE log (n INTEGER) ENGINE = MyISAM", "INSERT INTO log VALUES (1)"),
+        (
+            "CREATE TABLE log (n INTEGER) ENGINE = MyISAM/CREATE TABLE front (n INTEGER)/"
+            "CREATE TRIGGER copy AFTER INSERT ON front FOR EACH ROW INSERT INTO log VALUES (NEW.n)",
+            "INSERT INTO front VALUES (1)",
+        ),
+        (
+            "CREATE TABLE log (n INTEGER)/CREATE PROCEDURE note() BEGIN INSERT INTO log VALUES (1); COMMIT; END",
+            "CALL note()",
+        ),
+    ],
+    ids=["MyISAM", "MyISAM by a trigger", "a procedure that commits"],
+)
+def test_work_that_a_rollback_leaves_half_done_runs_again_only_when_confirmed(node, deploy, mariadb, made, statement):
+    for each in made.split("/"):
+        mariadb.run(each)
+    deploy(mariadb, f"<sql:statement>{statement}</sql:statement><sql:statement>DELETE FROM later</sql:statement>")
+    node.send("Db", "<a/>")
+    assert "later" in node.held()[0]["reason"]
+    mariadb.run("CREATE TABLE later (n INTEGER)")
+    node.ask("retry", ids=[node.held()[0]["id"]])
+    [held] = node.held()
+    assert ("Part of it may have taken effect" in held["reason"], mariadb.count("log")) == (True, 1)
+    node.ask("retry", ids=[held["id"]])
+    node.send("Db", "<a/>")
+    assert (node.held(), mariadb.count("log")) == ([], 3)

@@ -1,0 +1,1 @@
+"""Streams the rows of a query into files, which leave as attachments."""

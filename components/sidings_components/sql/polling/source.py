@@ -1,0 +1,50 @@
+"""The endpoint that polls, on one node at a time."""
+
+from contextlib import ExitStack
+
+from sidings.api import Consumer, Context, Outage, Poll, Rejected
+from sidings_components.sql.polling.cursor import CursorPoller
+from sidings_components.sql.polling.marking import MarkingPoller
+from sidings_components.sql.settings import SourceSettings
+from sidings_components.sql.unit_database import UnitDatabase
+
+
+class TableSource(Consumer[SourceSettings]):
+    def __init__(self, settings: SourceSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self._database = UnitDatabase(settings, context, statement_seconds=context.timeout)
+        self._poller = (MarkingPoller if settings.mark else CursorPoller)(settings, context, self._database)
+        self._lease: ExitStack | None = None
+
+    def poll(self) -> Poll:
+        try:
+            has_more = self._take_lease() and self._poller.poll()
+        except BaseException as error:
+            # The lease may be lost, or a commit unconfirmed: the next poll starts from what the store has.
+            self._end_lease()
+            self._database.prepare_again()
+            if isinstance(error, Rejected):
+                raise Outage(str(error)) from None
+            raise
+        return Poll(0, pending=True) if has_more else Poll(self.settings.polling_period.total_seconds())
+
+    def stop(self) -> None:
+        self._end_lease()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _take_lease(self) -> bool:
+        """It is held between polls, since taking it costs a commit."""
+        if self._lease is None:
+            with ExitStack() as lease:
+                if lease.enter_context(self.context.exclusive(f"sql:{self.context.address.key}")):
+                    self._database.prepare(may_create_file=bool(self.settings.setup))
+                    self._poller.resume()
+                    self._lease = lease.pop_all()
+        return self._lease is not None
+
+    def _end_lease(self) -> None:
+        lease, self._lease = self._lease, None
+        if lease:
+            lease.close()
