@@ -7,6 +7,7 @@ import pytest
 import archives
 from processes import EXAMPLES
 from servers import free_port, wait_until
+from sidings.node.home import Home
 
 FILE = "shop,order_id,sold_on,sku,product,quantity,unit_price,note\nlyon,1,2026-12-14,1,Toaster,1,4.99,\n"
 
@@ -76,6 +77,16 @@ def test_a_node_waits_for_its_store_and_can_be_stopped_meanwhile(site):
     assert "The store is not available" in site.run("run", "--once", status=1).stderr
     assert node.process.poll() is None
     assert (node.stop(), "hunter2" in node.log) == (0, False)
+
+
+def test_a_node_that_waits_for_its_store_outlasts_a_run_from_cron(site):
+    site.environment["SIDINGS_STORE"] = f"postgresql://sidings@127.0.0.1:{free_port()}/store"
+    node, lock = site.start(wait=False), Home(site.home).lock
+    wait_until(lambda: "The node waits" in node.log or node.process.poll() is not None)
+    wait_until(lambda: lock.acquire(mode="once"))
+    wait_until(lambda: "Another node" in node.log)
+    lock.release()
+    assert node.stop() == 0
 
 
 def test_a_node_starts_when_its_store_comes(site, postgresql):

@@ -58,6 +58,7 @@ def run(client: Client, assemblies: tuple[Path, ...], once: bool, values: dict[s
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, lambda *_: _stop(stopping))
 
+    from sidings.node.node import HomeInUse
     from sidings.store.database import StoreDown
 
     start_logging(client.configuration.log)
@@ -68,11 +69,14 @@ def run(client: Client, assemblies: tuple[Path, ...], once: bool, values: dict[s
     while not stopping.is_set():
         try:
             return _run_node(client, archives, values, once, stopping)
-        except StoreDown as outage:
+        except (StoreDown, HomeInUse) as obstacle:
             if once or client.configuration.store.removeprefix("jdbc:").startswith("sqlite"):
                 raise
-            if str(outage) != reason:
-                log.warning("%s. The node waits for it", (reason := str(outage)).rstrip("."))
+            # Between two tries the home is free, and a `run --once` may have it for a moment.
+            if isinstance(obstacle, HomeInUse) and not reason:
+                raise
+            if str(obstacle) != reason:
+                log.warning("%s. The node waits for it", (reason := str(obstacle)).rstrip("."))
             stopping.wait(_STORE_RETRY_SECONDS)
     raise SystemExit(1 if once else 0)
 
