@@ -47,20 +47,20 @@ BUNDLED = [
         writer_class=f"{_KIT}.parquet.writer:ParquetWriter",
     ),
     Format(
+        "jsonl",
+        (".jsonl", ".ndjson"),
+        "application/x-ndjson",
+        rb'\{ *"[^\r\n]*(?:\}\s*[\r\n]|\Z)',
+        scanner_class=f"{_KIT}.json.lines:JsonLinesScanner",
+        writer_class=f"{_KIT}.json.writer:JsonLinesWriter",
+    ),
+    Format(
         "json",
         (".json",),
         JSON,
         rb'\[\s*(?:\{|\]\s*\Z)|\{\s*"',
         scanner_class=f"{_KIT}.json.scanner:JsonScanner",
         writer_class=f"{_KIT}.json.writer:JsonWriter",
-    ),
-    Format(
-        "jsonl",
-        (".jsonl", ".ndjson"),
-        "application/x-ndjson",
-        rb'\{\s*"',
-        scanner_class=f"{_KIT}.json.lines:JsonLinesScanner",
-        writer_class=f"{_KIT}.json.writer:JsonLinesWriter",
     ),
     Format(
         "xml",

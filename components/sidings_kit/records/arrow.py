@@ -17,7 +17,7 @@ from sidings_kit.records.faults import Unreadable
 from sidings_kit.records.values.columns import ColumnReader, Undecided
 from sidings_kit.records.values.kinds import Kind, Text, Unfit
 from sidings_kit.records.values.numbers import DOUBLE_DIGITS, Floating, SqliteExact, Whole
-from sidings_kit.records.values.typed import EMPTY_TEXT, Typed
+from sidings_kit.records.values.typed import EMPTY_TEXT, Typed, numeral
 
 _LEFTOVER = r'^="|^\x27|^\\N$|[0-9][Ee]\+[0-9]'
 """Finds at least the cells that a column's reader unwraps or refuses."""
@@ -96,7 +96,7 @@ def _numbers(canonical: Any, kind: Kind | None) -> Any:
     """What `to_python` would give, if pyarrow can make it."""
     if not isinstance(kind, Whole | Floating | SqliteExact):
         return None
-    if (pc.max(pc.binary_length(canonical)).as_py() or 0) > DOUBLE_DIGITS:
+    if longest(canonical) > DOUBLE_DIGITS:
         return None
     return canonical.cast(pa.int64() if isinstance(kind, Whole) else pa.float64())
 
@@ -109,7 +109,7 @@ def _column(cells: Any, reader: ColumnReader) -> Any:
         cells, is_encoded = cells.dictionary_decode(), False
     if isinstance(reader.kind, Text) and not _has_marked_cell(cells, reader):
         limit = reader.kind.safe_length
-        if limit is not None and (pc.max(pc.binary_length(cells)).as_py() or 0) > limit:
+        if limit is not None and longest(cells) > limit:
             for each in cells.filter(pc.greater(pc.utf8_length(cells), limit)).to_pylist():
                 reader.kind.fit(each)
         return cells if reader.conventions.empty is None else cells.fill_null(reader.conventions.empty)
@@ -173,3 +173,28 @@ def text_of(array: Any) -> bytes:
     _, offsets, data = array.buffers()
     ends = memoryview(offsets).cast("i")
     return bytes(memoryview(data)[ends[array.offset] : ends[array.offset + len(array)]]) if data else b""
+
+
+def longest(texts: Any) -> int:
+    return int(pc.max(pc.binary_length(texts)).as_py() or 0)
+
+
+def as_cells(values: Any) -> Any:
+    """Typed values as text, in the spellings of `typed`. Each distinct value is converted once."""
+    types = pa.types
+    if types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    if types.is_nested(values.type) or types.is_duration(values.type) or isinstance(values.type, pa.BaseExtensionType):
+        raise Declined
+    if not types.is_primitive(values.type) and not types.is_decimal(values.type):
+        return values.cast(pa.string())
+    encoded = pc.dictionary_encode(values)
+    distinct, of = encoded.dictionary, values.type
+    is_zoned = types.is_timestamp(of) and of.tz is not None
+    texts = (distinct.cast(pa.timestamp(of.unit)) if is_zoned else distinct).cast(pa.string())
+    if types.is_timestamp(of) or types.is_time(of):
+        texts = pc.ascii_rtrim(pc.ascii_rtrim(texts, "0"), ".") if of.unit != "s" else texts
+        texts = pc.binary_join_element_wise(texts, "+00:00", "") if is_zoned else texts
+    elif (types.is_floating(of) or types.is_decimal(of)) and b"e" in text_of(texts).lower():
+        texts = pa.array([str(numeral(each)) for each in texts.to_pylist()], pa.string())
+    return pa.DictionaryArray.from_arrays(encoded.indices, texts, safe=False)

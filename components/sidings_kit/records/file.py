@@ -52,6 +52,7 @@ class FileReader:
         fills = {"file-name": file.name, "origin": file.origin, "receipt": receipt}
         first: Member | None = None
         for content in self._packing.members():
+            self._rest()
             with self._naming(content):
                 scanner = format_of(content, rules).scanner(content, finder)
                 try:
@@ -93,6 +94,7 @@ class FileReader:
         """
         for number, member in enumerate(self._members):
             offset = number * MEMBER_LINES
+            self._rest(member)
             fast_path = _fast_path(member, offset if with_lines else None) if fast else None
             batches = member.batches(partial(self._reject, reject, number), fast_path)
             with self._naming(member.scanner.content), closing(batches):
@@ -112,6 +114,7 @@ class FileReader:
     def sources(self, lines: Iterable[int]) -> Iterator[Source]:
         """The rows of these lines, which rise, as they came."""
         for number, wanted in groupby(lines, lambda line: line // MEMBER_LINES):
+            self._rest(self._members[number])
             with closing(self._members[number].sources(bad_too=True)) as sources:
                 for line in wanted:
                     yield next(each for each in sources if each.line == line % MEMBER_LINES)._replace(line=line)
@@ -125,6 +128,11 @@ class FileReader:
 
     def rejects_writer(self, stream: BinaryIO) -> RejectsWriter:
         return RejectsWriter(stream, self._packing, self._members)
+
+    def _rest(self, but: Member | None = None) -> None:
+        for each in self._members:
+            if each is not but:
+                each.scanner.rest()
 
     def _reject(self, reject: Callable[[BadRow], None], number: int, bad: BadRow) -> None:
         source = bad.source._replace(line=bad.source.line + number * MEMBER_LINES) if number else bad.source

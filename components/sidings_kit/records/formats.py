@@ -79,6 +79,6 @@ def format_of(content: Content, rules: ReadingRules) -> Format:
     if rules.width:
         return find_format("fixed")
     named = format_named_by(content.name)
-    if named and not named.is_binary and (not signed or named in signed):
-        return named
-    return signed[0] if signed else find_format("csv")
+    if not (named and not named.is_binary and (not signed or named in signed)):
+        named = signed[0] if signed else find_format("csv")
+    return find_format("json") if named.name == "jsonl" and rules.record else named

@@ -10,7 +10,10 @@ from functools import lru_cache
 from sidings.api import suggestion
 from sidings_kit.records.faults import FAULT_LIMIT, Flaw, Unreadable, quoted
 from sidings_kit.records.rules import ReadingRules
+from sidings_kit.records.trailer import trailer_of
 from sidings_kit.records.values.columns import Column
+from sidings_kit.records.values.kinds import Text
+from sidings_kit.records.values.numbers import Exact
 
 _LONGEST_NAME = 200
 _PLACE = re.compile(r"#([1-9][0-9]{0,3})")
@@ -30,6 +33,9 @@ def find_column(columns: Iterable[Column], name: str) -> Column | None:
 
 class Matcher:
     """For all the files that go to one table by one set of rules."""
+
+    is_open = False
+    """There is no table, and each field is a column."""
 
     def __init__(self, table: str, columns: Sequence[Column], rules: ReadingRules) -> None:
         self.table = table
@@ -55,6 +61,16 @@ class Matcher:
 
     def known_names(self, cells: Sequence[str]) -> int:
         return len(self._known.intersection(map(plain_name, set(cells))))
+
+    def speaks_of(self, name: str) -> bool:
+        """Whether a column or a setting has this name."""
+        return plain_name(name) in self._known
+
+    def is_ignored_by_name(self, name: str) -> bool:
+        return plain_name(name) in self._ignored
+
+    def ignores(self, name: str) -> bool:
+        return self.is_ignored_by_name(name) or ("*" in self._ignored and not self.speaks_of(name))
 
     def must_be_empty(self, names: Sequence[str]) -> list[int]:
         """The indexes of the fields that have no name, and that no setting speaks of."""
@@ -115,3 +131,35 @@ class Matcher:
         if column.kind is None:
             return "is a generated or binary column, which a file cannot fill. Name it in the setting ignore or rename."
         return ""
+
+
+class OpenMatcher(Matcher):
+    """For records that go to no table. Each field is text, unless the trailer adds it up."""
+
+    is_open = True
+
+    def __init__(self, rules: ReadingRules) -> None:
+        trailer = trailer_of(rules.trailer)
+        self._summed = set(map(plain_name, trailer.summed if trailer else ()))
+        super().__init__("the records", [], rules)
+
+    def column(self, name: str, setting: str) -> Column:
+        return Column(name, Exact(self.rules.currency, None, None) if plain_name(name) in self._summed else Text())
+
+    def known_names(self, cells: Sequence[str]) -> int:
+        return sum(bool(each.strip()) for each in cells)
+
+    def match(self, names: Sequence[str], line: int | None) -> list[Column | None]:
+        matched: list[Column | None] = []
+        taken = {each.name for each in self._filled}
+        for field, name in enumerate(names, 1):
+            key = f"#{field}" if field in self.places else plain_name(name)
+            is_left_out = not key or key in self._ignored or ("*" in self._ignored and key not in self._renamed)
+            matched.append(column := None if is_left_out else self._renamed.get(key) or self.column(name, ""))
+            if column and column.name in taken:
+                cause = f"{quoted(column.name)} names two fields. Name #{field} in the setting ignore or rename."
+                raise Unreadable(Flaw(line, "", cause, ["ignore", "rename"], field))
+            taken.update([column.name] if column else ())
+        if not any(matched):
+            raise Unreadable(Flaw(line, "", "the records have no field that is not ignored.", ["ignore"]))
+        return matched

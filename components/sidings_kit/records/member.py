@@ -28,6 +28,9 @@ class Member:
         self.scanner = scanner
         self.cells = Cells(scanner.matcher, scanner.columns, fills, like=like, is_typed=scanner.is_typed)
         self._trailer = trailer_of(scanner.rules.trailer)
+        if self._trailer and not scanner.may_have_trailer:
+            cause = "the setting trailer asks for a last line, which a file of this format cannot have."
+            raise Unreadable(Flaw(None, "", cause, ["trailer"]))
         self._summed = {each: self._place_of(each) for each in self._trailer.summed} if self._trailer else {}
         self._last_cells: Sequence[str] = ()
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sidings_kit.records.delimited.layout import LayoutFinder
 
 BATCH_ROWS = 4096
+BATCH_CHARACTERS = 2**20
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class Scanner:
     is_typed = False
     """Text is just what it says, and any other value comes as one of the classes in `values.typed`."""
     may_end_in_total = False
+    may_have_trailer = False
     notices: Sequence[str] = ()
     skipped = 0
     """After a pass: how many lines were neither the header nor rows."""
@@ -92,12 +94,16 @@ class Scanner:
         """Reads as far as is needed to set `names` and `columns`. Raises `Unreadable`."""
         self.content = content
         self.size = content.size
+        """By which it is judged whether the fast path is worth its import."""
         self.matcher = finder.matcher
         self.rules = finder.matcher.rules
 
     def scan(self, fast: FastPath | None) -> Generator[Rows | Checked]:
         """One pass from the top. The rows' lines rise."""
         raise NotImplementedError
+
+    def rest(self) -> None:
+        """Gives up what it holds in memory, while other files of a zip are read."""
 
     def located(self, flaw: Flaw, source: Source) -> Flaw:
         """With all that the format can say of where in that row it is."""

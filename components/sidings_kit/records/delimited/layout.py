@@ -59,8 +59,10 @@ class LayoutFinder:
         self._syntax = Syntax("", rules.quote_mark, rules.escape_mark, tuple(map(re.compile, rules.skip)))
         self._by_header: dict[str, Layout] = {}
 
-    def find(self, lines: Sequence[str]) -> Layout:
-        """`lines` are the first of the file."""
+    def find(self, lines: Sequence[str], syntax: Syntax | None = None) -> Layout:
+        """`lines` are the first of the file. Its `syntax` is looked for, unless the format fixes it."""
+        if syntax:
+            return self._find_among(lines, 0, [syntax], is_given=True)
         if not (layout := self._by_header.get(lines[0])):
             layout = self._find(lines)
             if len(layout.header) == 1 and not layout.titles and len(self._by_header) < _HEADERS_KEPT:
@@ -73,7 +75,9 @@ class LayoutFinder:
         taken = (self._syntax.quote, self._syntax.escape)
         separators = [given] if given else [each for each in SEPARATORS.values() if each not in taken]
         syntaxes = [replace(self._syntax, separator=each) for each in dict.fromkeys(separators)]
-        start = 1 if declared else 0
+        return self._find_among(lines, 1 if declared else 0, syntaxes, is_given=bool(given))
+
+    def _find_among(self, lines: Sequence[str], start: int, syntaxes: Sequence[Syntax], *, is_given: bool) -> Layout:
         if self._rules.header is False:
             return self._without_header(lines, start, syntaxes)
         first, syntax = self._likeliest_header(lines, start, syntaxes)
@@ -87,7 +91,7 @@ class LayoutFinder:
             columns = self.matcher.match(names, first + 1)
         except Unreadable as wrong:
             raise Unreadable(*(syntax.located(each, "".join(header)) for each in wrong.flaws)) from None
-        if len(cells) == 1 and not given and columns[0] and isinstance(columns[0].kind, Number):
+        if len(cells) == 1 and not is_given and columns[0] and isinstance(columns[0].kind, Number):
             # A lone name gives no separator, and a comma below it belongs to the number.
             syntax = replace(syntax, separator=";")
         layout = Layout(syntax, names, columns, self.matcher.must_be_empty(names), lines[:first], header)
@@ -108,7 +112,7 @@ class LayoutFinder:
                     score += sum(each <= len(cells) for each in matcher.places)
                 if score > best_score:
                     best_score, best = score, (first, syntax)
-                if score >= len(cells) > 1:
+                if score >= len(cells) > 1 and not matcher.is_open:
                     break
             if best_score > max(len(matcher.needed) / 2, len(matcher.places) - 1):
                 break
@@ -131,7 +135,10 @@ class LayoutFinder:
         return names + [""] * (max(self.matcher.places, default=0) - len(names))
 
     def _without_header(self, lines: Sequence[str], start: int, syntaxes: Sequence[Syntax]) -> Layout:
-        names = self._names(self._rules.field or self._columns_in_turn())
+        is_open = self.matcher.is_open
+        names = self._names(
+            self._rules.field or (_numbered(lines[start:], syntaxes) if is_open else self._columns_in_turn())
+        )
 
         def rows_that_fit(syntax: Syntax) -> int:
             rows = (cells for _, cells in syntax.records(lines[start:]) if not is_blank(cells))
@@ -180,6 +187,12 @@ class LayoutFinder:
             return bool(self._rules.empty) and _filled(cells) > 1
         # A spreadsheet pads a title with empty cells. It passes for a row only where rows look the same.
         return _filled(cells) > 1 or width == 1 or any(_filled(each) == 1 for _, each in layout.syntax.records(below))
+
+
+def _numbered(lines: Sequence[str], syntaxes: Sequence[Syntax]) -> list[str]:
+    """A name for each field of the first row."""
+    firsts = (next((cells for _, cells in each.records(lines) if not is_blank(cells)), []) for each in syntaxes)
+    return [f"field{number + 1}" for number in range(max(map(len, firsts)))]
 
 
 def _filled(cells: Sequence[str]) -> int:

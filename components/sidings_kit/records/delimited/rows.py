@@ -124,7 +124,7 @@ class RowSplitter:
             return [Flaw(line, names[len(cells)] or f"#{len(cells) + 1}", cause, ["short-rows", "skip"])]
         if len(cells) > len(names) and not self._only_trails(cells):
             cause = (
-                f"the row has {len(cells)} fields, not {len(names)}. Quote a field that holds the separator. "
+                f"the row has {len(cells)} fields, not {len(names)}. {self._layout.syntax.too_many_fields} "
                 f"If it is a column without a name, name it #{len(cells)} in the setting ignore or rename."
             )
             return [Flaw(line, "", cause, ["ignore", "rename"])]

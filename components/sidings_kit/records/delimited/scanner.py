@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class DelimitedScanner(Scanner):
-    may_end_in_total = True
+    may_end_in_total = may_have_trailer = True
 
     def __init__(self, content: Content, finder: LayoutFinder) -> None:
         super().__init__(content, finder)

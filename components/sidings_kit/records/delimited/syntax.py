@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 from sidings_kit.records.faults import Flaw
 
@@ -27,6 +28,8 @@ class Syntax:
     skip: Sequence[re.Pattern[str]] = ()
     is_spaced: bool = False
     """A space follows each separator, and is no part of the cell."""
+
+    too_many_fields: ClassVar[str] = "Quote a field that holds the separator."
 
     def records(self, lines: Sequence[str], *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """Each record's cells, with the count of lines read so far. A skipped line has no cells.

@@ -9,11 +9,10 @@ from decimal import Decimal
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO
 
-from sidings.api import import_extra
-from sidings_kit.records.writing import RecordWriter, Row, WritingRules, as_text
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-pa = import_extra("pyarrow", "parquet")
-pq = import_extra("pyarrow.parquet", "parquet")
+from sidings_kit.records.writing import RecordWriter, Row, WritingRules, as_text
 
 _GROUP_BYTES = 16 * 2**20
 _OWN_TYPES = {bool, int, float, Decimal, str, bytes, date, datetime, time}

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Self
 
 _LARGEST_EXPONENT = 400
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Typed(str):
@@ -75,3 +77,12 @@ def iso_date(value: date | time | timedelta) -> IsoDate:
         seconds = f"{rest.seconds:02}.{rest.microseconds:06}".removesuffix(".000000")
         return IsoDate(f"{'-' if value < timedelta() else ''}{minutes // 60:02}:{minutes % 60:02}:{seconds}")
     return IsoDate(value.isoformat(" ") if isinstance(value, datetime) else value.isoformat())
+
+
+def screened(cell: str, limit: int) -> str:
+    """The cell, unless no database should be given it."""
+    if len(cell) > limit:
+        return Broken(cell, f"has {len(cell)} characters, and field-limit is {limit}")
+    if found := _UNSTORABLE.search(cell):
+        return Broken(cell, "holds a NUL character" if found[0] == "\0" else "holds half of a surrogate pair")
+    return cell

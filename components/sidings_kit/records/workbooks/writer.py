@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import csv
+import re
 from collections.abc import Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -12,6 +14,7 @@ from typing import Any, BinaryIO
 
 from sidings.api import Rejected, import_extra
 from sidings_kit.records.values.numbers import DOUBLE_DIGITS
+from sidings_kit.records.values.typed import Broken, Code, IsoDate, Numeral
 from sidings_kit.records.writing import RecordWriter, Row, WritingRules, as_text
 
 _ROWS, _COLUMNS, _CHARACTERS = 2**20, 2**14, 2**15 - 1
@@ -19,6 +22,7 @@ _ROWS, _COLUMNS, _CHARACTERS = 2**20, 2**14, 2**15 - 1
 _FIRST_DAY = (1900, 3, 1)
 _SHOWN_AS = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss"}
 _WIDTH = 19
+_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 
 
 class XlsxWriter(RecordWriter):
@@ -91,3 +95,37 @@ def _is_kept_as_date(value: Any) -> bool:
     if getattr(value, "tzinfo", None) or getattr(value, "microsecond", 0):
         return False
     return isinstance(value, time) or (value.year, value.month, value.day) >= _FIRST_DAY
+
+
+class SheetOfSources(XlsxWriter):
+    """Rows of a workbook as they came, under their header. A cell that was at fault is an error cell."""
+
+    def __init__(self, stream: BinaryIO, sheet: str, top: Sequence[Sequence[str]]) -> None:
+        super().__init__(stream, (), WritingRules(header=False), re.sub(r"[][:*?/\\']", "_", sheet)[:31])
+        for each in top:
+            self._copy(["" if isinstance(cell, Broken) else cell for cell in each])
+
+    def write(self, source: Any) -> None:
+        self._copy(source.record)
+
+    def close(self, trailer: str) -> None:
+        with self:
+            if trailer:
+                self._copy(next(csv.reader([trailer])))
+
+    def _copy(self, cells: Sequence[str]) -> None:
+        for column, cell in enumerate(cells):
+            if isinstance(cell, Broken):
+                error = cell if cell in _ERRORS else "#N/A"
+                self._sheet.write_formula(self.rows, column, f"={error}", None, error)
+            elif type(cell) is Numeral:
+                self._sheet.write_number(self.rows, column, float(cell))
+            elif cell and not (isinstance(cell, IsoDate) and self._write_typed(self.rows, column, _moment(cell))):
+                self._write_text(self.rows, column, cell.shown if isinstance(cell, Code) else str(cell))
+        self.rows += 1
+
+
+def _moment(text: str) -> date | None:
+    if not re.match("[0-9]{4}-", text):
+        return None
+    return datetime.fromisoformat(text) if " " in text else date.fromisoformat(text)

@@ -1,0 +1,78 @@
+"""Finds the marks of the sheets of an OpenDocument workbook."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import product
+from zipfile import ZipFile
+
+from lxml import etree
+
+from sidings.api import Element
+from sidings_kit.records.workbooks.marks import Marks, check_extent, error_cell, unsaved
+
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
+_CALC_TYPE = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}value-type"
+_PARAGRAPH = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}p"
+_ERROR = re.compile(r"#[A-Z/0]+[!?]?|Err:[0-9]+")
+_CODE = re.compile(r"0[0-9][-0-9 ]*")
+
+
+class OdsParts:
+    """calamine reads all sheets when it opens the file, so all are measured first."""
+
+    def __init__(self, archive: ZipFile) -> None:
+        self._marks: dict[str, Marks] = {}
+        row = rows = columns = cells_before = 0
+        name = ""
+        with archive.open("content.xml") as stream:
+            tags = (f"{_TABLE}table", f"{_TABLE}table-row")
+            for event, element in etree.iterparse(stream, ("start", "end"), tag=tags, resolve_entities=False):
+                if event == "start" and element.tag == tags[0]:
+                    name, cells_before = element.get(f"{_TABLE}name", ""), cells_before + rows * columns
+                    self._marks[name], row, rows, columns = Marks(), 0, 0, 0
+                elif event == "end" and element.tag == tags[1]:
+                    down = range(row, row := row + _count(element, "rows-repeated"))
+                    for across, cell in _filled(element):
+                        rows, columns = row, max(columns, across.stop)
+                        check_extent(name, rows + cells_before // columns, columns)
+                        _mark(self._marks[name], down, across, cell)
+                    element.clear()
+                    while element.getprevious() is not None:
+                        del element.getparent()[0]
+
+    def marks(self, sheet: str) -> Marks:
+        return self._marks[sheet]
+
+
+def _filled(row: Element) -> Iterator[tuple[range, Element]]:
+    column = 0
+    for cell in row:
+        across = range(column, column := column + _count(cell, "columns-repeated"))
+        if len(cell) or cell.get(_TYPE) or cell.get(f"{_TABLE}formula"):
+            yield across, cell
+
+
+def _mark(marks: Marks, down: range, across: range, cell: Element) -> None:
+    formula, kind = cell.get(f"{_TABLE}formula"), cell.get(_TYPE)
+    shown = "".join(str(text) for each in cell.iterfind(_PARAGRAPH) for text in each.itertext())
+    spans = _count(cell, "rows-spanned"), _count(cell, "columns-spanned")
+    if spans != (1, 1):
+        marks.merged.append(((down.start, across.start), (down.start + spans[0] - 1, across.start + spans[1] - 1)))
+    if cell.get(_CALC_TYPE) == "error" or (formula and _ERROR.fullmatch(shown)):
+        broken = error_cell(shown)
+    elif formula and not kind and not len(cell):
+        broken = unsaved(formula.partition("=")[2])
+    else:
+        if kind == "float" and _CODE.fullmatch(shown):
+            for row, column in product(down, across):
+                marks.codes[row][column] = re.sub("[0-9]", "\0", shown)
+        return
+    for row, column in product(down, across):
+        marks.broken[row][column] = broken
+
+
+def _count(element: Element, what: str) -> int:
+    return max(int(element.get(f"{_TABLE}number-{what}", 1)), 1)
