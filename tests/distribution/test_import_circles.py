@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 import grimp
 
 LEFT_OUT = ("sidings.bus.", "sidings.store.", "sidings.deployment.linking")
-LEFT_OUT += ("sidings.admin.alerts", "sidings.exchange.failures", "sidings_kit.records.rules")
+LEFT_OUT += ("sidings.admin.alerts", "sidings.exchange.failures")
 
 
 def test_no_files_import_each_other_in_a_circle():

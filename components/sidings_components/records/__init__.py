@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
-from sidings.api import hook
+from typing import Any
+
+from sidings.api import Provider, hook
 from sidings_components.records.formats import BUNDLED
 from sidings_kit.records.formats import Format
+
+
+@hook
+def sidings_provider() -> type[Provider[Any]]:
+    from sidings_components.records.provider import RecordsProvider
+
+    return RecordsProvider
 
 
 @hook

@@ -52,12 +52,14 @@ class NoHeader(Unreadable):
 
 
 class Refused(Rejected):
-    def __init__(self, file: str, flaws: Sequence[Flaw], encoding: str | None = None) -> None:
+    def __init__(
+        self, file: str, flaws: Sequence[Flaw], encoding: str | None = None, outcome: str = "Nothing was loaded."
+    ) -> None:
         self.flaws = sorted(flaws, key=lambda flaw: (flaw.member, flaw.line or 0))[:FAULT_LIMIT]
         lines = [flaw.describe(file) for flaw in self.flaws]
         if len(lines) == FAULT_LIMIT:
             lines.append(f"These are the first {FAULT_LIMIT} faults.")
-        reason = "\n".join(lines) + ("\n" if len(lines) > 1 else " ") + "Nothing was loaded."
+        reason = "\n".join(lines) + ("\n" if len(lines) > 1 else " ") + outcome
         super().__init__(reason, details={"faults": [each._asdict() for each in self.flaws], "encoding": encoding})
 
 

@@ -115,9 +115,8 @@ class FileReader:
         """The rows of these lines, which rise, as they came."""
         for number, wanted in groupby(lines, lambda line: line // MEMBER_LINES):
             self._rest(self._members[number])
-            with closing(self._members[number].sources(bad_too=True)) as sources:
-                for line in wanted:
-                    yield next(each for each in sources if each.line == line % MEMBER_LINES)._replace(line=line)
+            for source in self._members[number].scanner.sources_at(line % MEMBER_LINES for line in wanted):
+                yield source._replace(line=source.line + number * MEMBER_LINES)
 
     def bad_row(self, source: Source, cause: str) -> BadRow:
         """For a fault that is found in a row after it was read."""

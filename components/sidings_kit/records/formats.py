@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, BinaryIO
 
-from sidings.api import BYTES, Rejected, extensions, suggestion
-from sidings_kit.records.faults import quoted
+from sidings.api import BYTES, Rejected, extensions
+from sidings_kit.records.rules import ReadingRules, no_such_format
 
 if TYPE_CHECKING:
     from sidings_kit.records.delimited.layout import LayoutFinder
-    from sidings_kit.records.rules import ReadingRules
     from sidings_kit.records.scanning import Content, Scanner
     from sidings_kit.records.writing import RecordWriter, WritingRules
 
@@ -55,7 +54,7 @@ def all_formats() -> list[Format]:
 def find_format(name: str) -> Format:
     known = {each.name: each for each in all_formats()}
     if name not in known:
-        raise Rejected(f"{quoted(name)} is not a format.{suggestion(name, known)} There are: {', '.join(known)}.")
+        raise Rejected(no_such_format(name, list(known)))
     return known[name]
 
 

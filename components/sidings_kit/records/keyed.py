@@ -79,6 +79,10 @@ class KeyedScanner(Scanner):
         line, number = source.record
         return flaw._replace(line=line, place=f"line {line}, record {number}")
 
+    def stays_whole(self, name: str) -> bool:
+        """Whether a nested object is one value, and not a field for each of its members."""
+        return self.matcher.is_open or self.matcher.speaks_of(name)
+
     def _stranger(self, record: Record, known: set[str]) -> str:
         for name, value in record.fields.items():
             if value and name not in known and not self.matcher.ignores(name):

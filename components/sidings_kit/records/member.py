@@ -69,12 +69,12 @@ class Member:
                     [flaw] = self.located(source, [flaw._replace(field=index + 1)])
         raise Unreadable(flaw._replace(cause=doubt.reader.ambiguity(doubt.text, doubt.line).cause))
 
-    def sources(self, *, bad_too: bool = False) -> Generator[Source]:
+    def sources(self) -> Generator[Source]:
         """A slow pass of its own, for what few files need."""
         with closing(self.scanner.scan(None)) as scanned:
             for rows in scanned:
                 assert isinstance(rows, Rows)
-                yield from sorted([*rows.sources, *(each.source for each in rows.bad)]) if bad_too else rows.sources
+                yield from rows.sources
                 if rows.ending:
                     raise rows.ending
 

@@ -6,8 +6,7 @@ import re
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from sidings.api import Rejected, Settings, setting
-from sidings_kit.records.formats import find_format
+from sidings.api import Settings, extensions, setting, suggestion
 from sidings_kit.records.trailer import trailer_of
 from sidings_kit.records.values.date_formats import names_a_day
 
@@ -16,6 +15,14 @@ ROW_LIMIT = 4 * 2**20
 UNPACKED_BYTES = 64 * 2**20
 UNPACKED_RATIO = 200
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|"}
+
+
+def format_names() -> list[str]:
+    return [getattr(each, "name", "") for each in extensions("sidings_formats")]
+
+
+def no_such_format(name: str, known: list[str]) -> str:
+    return f'"{name}" is not a format.{suggestion(name, known)} There are: {", ".join(known)}.'
 
 
 class Rename(Settings):
@@ -146,11 +153,8 @@ class ReadingRules(Settings):
                 raise self.error(name, "a limit must be at least 1.")
 
     def _check_format(self) -> None:
-        try:
-            if self.format:
-                find_format(self.format)
-        except Rejected as unknown:
-            raise self.error("format", str(unknown)) from None
+        if self.format and self.format not in (known := format_names()):
+            raise self.error("format", no_such_format(self.format, known))
         if any(each < 1 for each in self.width):
             raise self.error("width", "a width must be at least 1.")
         try:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from shutil import copyfileobj
 from tempfile import TemporaryFile
@@ -101,6 +101,14 @@ class Scanner:
     def scan(self, fast: FastPath | None) -> Generator[Rows | Checked]:
         """One pass from the top. The rows' lines rise."""
         raise NotImplementedError
+
+    def sources_at(self, lines: Iterable[int]) -> Generator[Source]:
+        """After a pass: the rows of these lines, which rise. They may be bad ones."""
+        with closing(self.scan(None)) as scanned:
+            blocks = (each for each in scanned if isinstance(each, Rows))
+            sources = (each for rows in blocks for each in sorted([*rows.sources, *(bad.source for bad in rows.bad)]))
+            for line in lines:
+                yield next(each for each in sources if each.line == line)
 
     def rest(self) -> None:
         """Gives up what it holds in memory, while other files of a zip are read."""

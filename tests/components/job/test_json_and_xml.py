@@ -59,7 +59,7 @@ def test_numbers_are_exact_on_every_database(table, small_blocks):
         (f'{A}\n{{"id": 1, "price": NaN}}\n', '"NaN" is not a value in JSON'),
         (f'{A}\n{{"id": 1, "note": "\\ud800"}}\n', "half of a surrogate pair"),
         (f'{A}\n{{"id": 1, "note": "\\u0000"}}\n', "holds a NUL"),
-        (f'{A}\n{{"id": 1e999999999}}\n', "is not a number"),
+        (f'{A}\n{{"id": 1e999999999}}\n', "has an exponent"),
         (f'{A}\n{{"id": 1, "nte": 2}}\n', '"nte" is not a column'),
         (f"{A}\n" * 1000 + '{"id": 1, "late": 2}\n', 'line 1001: "late" is not a column'),
         (f"{A}\n{B[:-3]}", "line 2: the last line is not valid JSON. It may be cut short."),

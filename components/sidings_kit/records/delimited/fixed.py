@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -25,7 +25,7 @@ class FixedSyntax(Syntax):
     def _bounds(self) -> list[tuple[int, int]]:
         return list(pairwise(accumulate(self.widths, initial=0)))
 
-    def records(self, lines: Sequence[str], *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    def records(self, lines: Iterable[str], *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """What lies beyond the last width is one more cell. A line may lack its last field, as blanks are trimmed."""
         last_start, last_end = self._bounds[-1]
         for done, line in enumerate(lines, 1):

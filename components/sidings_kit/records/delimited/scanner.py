@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, islice
 from typing import TYPE_CHECKING, BinaryIO
 
 from sidings_kit.records.batches import Source
@@ -57,6 +58,22 @@ class DelimitedScanner(Scanner):
         self.trailer = blocks.trailer
         self.skipped = len(self._layout.titles) + splitter.skipped + blocks.trailer_lines
         self.has_line_end = not (has_rows and self._ends_in_a_row(last_block))
+
+    def sources_at(self, lines: Iterable[int]) -> Generator[Source]:
+        """A row begins on each, so the lines between are only counted."""
+
+        def noted(raw: bytes) -> str:
+            taken.append(raw.decode())
+            return taken[-1]
+
+        with self._body() as (blocks, _splitter):
+            following = blocks.line
+            rest = chain.from_iterable(block.splitlines(keepends=True) for block in iter(blocks.take, b""))
+            for line in lines:
+                taken: list[str] = []
+                _, cells = next(self._layout.syntax.records(map(noted, islice(rest, line - following, None))))
+                following = line + len(taken)
+                yield Source(line, "".join(taken), cells)
 
     def located(self, flaw: Flaw, source: Source) -> Flaw:
         return self._layout.syntax.located(flaw, source.text)

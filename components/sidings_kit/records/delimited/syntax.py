@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -31,7 +31,7 @@ class Syntax:
 
     too_many_fields: ClassVar[str] = "Quote a field that holds the separator."
 
-    def records(self, lines: Sequence[str], *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    def records(self, lines: Iterable[str], *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """Each record's cells, with the count of lines read so far. A skipped line has no cells.
 
         Cells keep their escapes, so that `\\N` can be told from `\\\\N`. Raises `csv.Error` if `strict`.

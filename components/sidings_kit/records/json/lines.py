@@ -73,7 +73,7 @@ class JsonLinesScanner(KeyedScanner):
                 self.skipped += 1
                 continue
             try:
-                record = record_of(line, text, DECODER.decode(bare), self.matcher.speaks_of)
+                record = record_of(line, text, DECODER.decode(bare), self.stays_whole)
             except RecursionError:
                 record = Record(line, text, {}, TOO_DEEP)
             except json.JSONDecodeError as error:

@@ -45,7 +45,7 @@ class JsonScanner(KeyedScanner):
         self._has_path = self._has_path or not path
         for _ in cursor.items("[]") if cursor.peek() == "[" else [None]:
             if not path:
-                yield record_of(*cursor.value(), self.matcher.speaks_of)
+                yield record_of(*cursor.value(), self.stays_whole)
             elif cursor.peek() != "{":
                 cursor.value()
             else:

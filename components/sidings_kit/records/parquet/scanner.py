@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
+from itertools import islice
 from typing import Any, BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sidings_kit.records.arrow import Declined, FastPath, as_cells, longest, text_of
@@ -74,8 +76,7 @@ class ParquetScanner(Scanner):
             for group in range(file.num_row_groups):
                 rows = max(1, min(_BATCH_CELLS // len(self.names), _BATCH_BYTES // _row_bytes(stream, file, group)))
                 for batch in file.iter_batches(rows, [group], use_threads=False):
-                    texts = (each for each in batch.columns if not pa.types.is_primitive(each.type))
-                    if (unpacked := unpacked + sum(each.nbytes for each in texts)) > limit:
+                    if (unpacked := unpacked + sum(map(_text_bytes, batch.columns))) > limit:
                         raise too_large(limit)
                     done += batch.num_rows
                     self.content.progress(self.content.size * done // file.metadata.num_rows)
@@ -127,16 +128,20 @@ def _class_of(of: Any) -> Any:
     return Boolean if types.is_boolean(of) else JsonText if types.is_nested(of) else str
 
 
+def _text_bytes(values: Any) -> int:
+    if pa.types.is_dictionary(values.type) and _class_of(values.type) is str:
+        return int(pc.sum(pc.binary_length(values.dictionary).take(values.indices)).as_py() or 0)
+    return 0 if _class_of(values.type) in (Numeral, IsoDate, Boolean) else int(values.nbytes)
+
+
 def _row_bytes(stream: BinaryIO, file: Any, group: int) -> int:
     """About the most that a row can take. A long text is stored once, however many rows have it."""
     about = file.metadata.row_group(group)
-    encoded = pq.ParquetFile(
-        stream, metadata=file.metadata, read_dictionary=file.schema_arrow.names, buffer_size=2**16, pre_buffer=False
-    )
     size = 1 + about.total_byte_size // max(about.num_rows, 1)
-    for column in next(encoded.iter_batches(1, [group], use_threads=False), pa.record_batch([])).columns:
-        if pa.types.is_dictionary(column.type) and _class_of(column.type) is str:
-            size += longest(column.dictionary)
+    texts = [each.name for each in file.schema_arrow if _class_of(each.type) is str]
+    encoded = pq.ParquetFile(stream, metadata=file.metadata, read_dictionary=texts, buffer_size=2**16, pre_buffer=False)
+    for first in islice(encoded.iter_batches(1, [group], texts, use_threads=False), 1 if texts else 0):
+        size += sum(longest(each.dictionary) for each in first.columns if pa.types.is_dictionary(each.type))
     return int(size)
 
 

@@ -14,7 +14,7 @@ from sidings_kit.records.values.dates import Day
 from sidings_kit.records.values.formulas import unguarded
 from sidings_kit.records.values.kinds import Kind, Shortcut, Text, Unfit
 from sidings_kit.records.values.numbers import Number
-from sidings_kit.records.values.typed import EMPTY_TEXT, Broken, Code, IsoDate, Numeral, Typed
+from sidings_kit.records.values.typed import EMPTY_TEXT, Boolean, Broken, Code, IsoDate, JsonText, Numeral, Typed
 
 _REMEMBERED_CELLS = 20_000
 _REMEMBERED_LENGTH = 40
@@ -133,6 +133,8 @@ class ColumnReader:
             raise Unfit(cell.complaint)
         if isinstance(cell, Code) and self.is_text:
             return self.read(cell.shown, line)
+        if isinstance(cell, Boolean | JsonText) and self.is_text and cell not in self.conventions.nulls:
+            return self.kind.fit(cell)
         return self.for_cell(cell).read(cell, line)
 
     def read(self, text: str, line: int | None = None) -> str | None:

@@ -40,8 +40,8 @@ class OdsParts:
                         check_extent(name, rows + cells_before // columns, columns)
                         _mark(self._marks[name], down, across, cell)
                     element.clear()
-                    while element.getprevious() is not None:
-                        del element.getparent()[0]
+                    while element.getprevious() is not None and (parent := element.getparent()) is not None:
+                        del parent[0]
 
     def marks(self, sheet: str) -> Marks:
         return self._marks[sheet]

@@ -26,7 +26,8 @@ class XmlScanner(KeyedScanner):
 
     def records(self) -> Generator[Record]:
         inside: list[str] = []
-        record, is_bare, has_others, has_parent = None, True, False, False
+        record: Any = None
+        is_bare, has_others, has_parent = True, False, False
         for event, element in self._events():
             if record is not None and element is not record:
                 continue
@@ -38,8 +39,8 @@ class XmlScanner(KeyedScanner):
                 has_others = has_others or self._is_parent(inside[:-1])
                 continue
             if element is record:
+                yield self._record(record)
                 record = None
-                yield self._record(element)
             elif len(inside) == 1 and is_bare and (has_others or not has_parent or (element.text or "").strip()):
                 cause = f"there is no record at {quoted(self.rules.record or inside[0])}. Check the setting record."
                 raise Unreadable(Flaw(None, "", cause, ["record"]))
@@ -72,7 +73,7 @@ class XmlScanner(KeyedScanner):
             raise Unreadable(Flaw(element.sourceline, "", cause, ["record"]))
         return True
 
-    def _record(self, element: Element) -> Record:
+    def _record(self, element: Any) -> Record:
         fields: dict[str, str] = {}
         self._gather(element, "", fields)
         text = etree.tostring(element, encoding="unicode", with_tail=False)
