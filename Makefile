@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 BENCHMARKS ?= load bus groups link console
 
-.PHONY: demo test lint reference bench soak
+.PHONY: demo test lint reference bench simulate soak
 
 demo: $(VENV)/.installed
 	$(BIN)/python distribution/demo.py
@@ -30,6 +30,9 @@ bench: $(VENV)/.developing .bench/pandas/bin/python
 	    options=$$([ $$name = load ] && echo --pandas-python .bench/pandas/bin/python); \
 	    PYTHONPATH=tests $(BIN)/python tests/benchmarks/$$name.py $$options || status=1; \
 	done; exit $$status
+
+simulate: $(VENV)/.developing
+	PYTHONPATH=tests $(BIN)/python -m simulator.simulation $(SEEDS)
 
 soak: $(VENV)/.developing
 	PYTHONPATH=tests $(BIN)/python tests/faults/soak.py $(SOAK)

@@ -46,5 +46,5 @@ def reasons(node):
 
 def state_rows(node):
     node.drain()
-    with node.node.store.database.reading() as connection:
+    with node.node.store.database.connect() as connection:
         return connection.scalar(sa.select(sa.func.count()).select_from(tables.state))

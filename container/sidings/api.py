@@ -293,6 +293,9 @@ class Step(Protocol):
     def note(self, summary: str, *, warn: bool = False) -> None:
         """Adds to this step's line in the journal. With `warn`, that line is also logged as a warning."""
 
+    def supersede(self, exchange_id: str, why: str) -> None:
+        """Discards that held exchange, because this step makes it needless. The journal records it."""
+
     def progress(self) -> None:
         """Shows that a long step is getting on, so that it is not reported as stuck."""
 
@@ -392,6 +395,9 @@ class Context(Protocol):
     def held(self, order_key: str) -> list[str]:
         """The ids of the held exchanges that have this order key, oldest first."""
 
+    def held_here(self) -> list[Exchange]:
+        """The exchanges that are held at this endpoint, oldest first."""
+
     def call(
         self,
         message: Message,
@@ -488,6 +494,17 @@ class Endpoint(Generic[SettingsT]):
         """
         return ""
 
+    def partition(self, exchange: Exchange) -> str:
+        """Names the part of the outside that it needs, such as a table. Each has its own workers and its own outages.
+
+        There must be few. It must be quick, as `series` is.
+        """
+        return ""
+
+    def blocks_later(self, exchange: Exchange) -> bool:
+        """Whether later exchanges with its order key wait while this one is held."""
+        return self.strict_order
+
     def check_request(self, operation: str, sample: Message) -> None:
         """Raises `Rejected` if it would refuse every message of this shape. It touches nothing outside."""
 
@@ -514,14 +531,16 @@ class Consumer(Endpoint[SettingsT]):
 
     listens: bool = False
     """Opens a port, so `run --once` leaves it stopped."""
+    keeps_thread: bool = True
+    """Each `poll`, and `stop`, run on one thread of its own. Without that, it has no thread while it is idle."""
 
     def start(self) -> None: ...
 
     def stop(self) -> None:
-        """After the last `poll`, on its thread."""
+        """After the last `poll`."""
 
     def poll(self) -> Poll | None:
-        """Looks once for input, on a thread of its own, blocking for a second at most. None: only on `wake` again.
+        """Looks once for input, blocking for a second at most. None: only on `wake` again.
 
         Any exception shows the endpoint as down until a later poll succeeds.
         """

@@ -67,7 +67,7 @@ def sidings_hops(kind, backlog=0, *, company=False):
         add_backlog(node, backlog)
 
         def watch(_):
-            if node.bus.tally.steps["C:main", "done"] >= wanted[0]:
+            if node.bus.metrics.steps["C:main", "done"] >= wanted[0]:
                 arrived.set()
 
         def timed(count, action):

@@ -13,7 +13,7 @@ from sidings.cli.commands.running import tune_the_interpreter
 def processor_seconds():
     used = Counter()
     for thread in threading.enumerate():
-        if kind := "the pump" if thread.name == "pump" else "the workers" if ":" in thread.name else "":
+        if kind := {"committer": "the committer", "worker": "the workers"}.get(thread.name):
             used[kind] += time.clock_gettime(time.pthread_getcpuclockid(thread.ident))
     return used
 

@@ -29,11 +29,11 @@ from processes import EXAMPLES, Site
 from servers import wait_until
 from sidings.api import Address, Attachment, Message, Outage
 from sidings.bus.clock import Clock, outage_delay
-from sidings.bus.link import names, wire
-from sidings.bus.link.broker import Broker
-from sidings.bus.link.publisher import Publisher, publish
-from sidings.bus.link.transfers import Transfer
 from sidings.exchange.exchange import new_id
+from sidings.link import names, wire
+from sidings.link.broker import Broker
+from sidings.link.publisher import Publisher, publish
+from sidings.link.transfers import Transfer
 
 MEMORY_TARGET_MB = 200
 HEADER = "shop,order_id,sold_on,sku,product,quantity,unit_price,note\n"

@@ -7,7 +7,7 @@ import pytest
 
 from scripted import provides
 from sidings.api import Outage, OutcomeUnknown
-from sidings.bus.crew import Crew
+from sidings.bus.scheduler.lane import Lane
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def stalling(scripted_node, monkeypatch):
         assert exchange.message.content != b"slow" or go.wait(30)
         step.reply(exchange.message)
 
-    monkeypatch.setattr(Crew, "is_quick", True)
+    monkeypatch.setattr(Lane, "is_quick", True)
     scripted_node.deploy_services(provides("A", handle))
     yield scripted_node, go
     go.set()
@@ -35,17 +35,6 @@ def test_a_step_that_stalls_keeps_neither_the_loop_nor_later_calls_waiting(stall
         return [*first, (await slow).content]
 
     assert asyncio.run(main()) == [b"1", b"2", b"slow"]
-
-
-def test_a_caller_that_blocks_its_loop_does_not_depend_on_the_pump(stalling, monkeypatch):
-    node, _ = stalling
-
-    async def main():
-        return node.call("A", "1", timeout=10).content
-
-    with monkeypatch.context() as patch:
-        patch.setattr(node.node.bus, "tick", lambda *_, **__: [])
-        assert asyncio.run(main()) == b"1"
 
 
 def test_each_call_ends_at_its_own_deadline(stalling):

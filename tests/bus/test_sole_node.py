@@ -34,7 +34,7 @@ def test_what_it_has_begun_is_not_run_again_by_a_node_that_joins(join, postgresq
     assert postgresql.run(CLAIMS) == [(0,)]
     with monkeypatch.context() as patch:
         # With room, its next read would claim the exchange anyway.
-        patch.setattr(first.node.bus.lanes["{urn:example}A:main"], "room", lambda: (0, 0))
+        patch.setattr(first.node.bus._scheduler.lanes["{urn:example}A:main"], "wanted", lambda *_, **__: None)
         second = join("second")
         assert second.node.bus.wait_until_idle(10)
     assert (begun, postgresql.run(CLAIMS)) == ([b"slow"], [(1,)])
@@ -63,9 +63,9 @@ def test_any_commit_shows_that_a_node_is_alive(join, postgresql):
 
     def stall(_):
         node.store.database.execute("UPDATE sidings_nodes SET seen = seen - 60")
-        with node.bus.lock:
-            later.append(node.bus.pump.run_job(lambda _: node.store.database.execute(silence)))
-            node.bus.pump._next_heartbeat = time.monotonic() + 60
+        with node.bus._lock:
+            later.append(node.bus.committer.operate(lambda _: node.store.database.execute(silence)))
+            node.bus.committer._next_heartbeat = time.monotonic() + 60
 
     later, silence = [], "SELECT extract(epoch FROM clock_timestamp()) - seen FROM sidings_nodes"
     node.bus.write(stall)
@@ -99,8 +99,8 @@ def test_it_finds_what_a_visitor_retried_and_stored_behind_its_back(join):
     first.send("A", "1", order_key="one")
     first.drain()
     mended.append(True)
-    # The lock keeps the first node's pump still, so it never sees the visitor.
-    with first.node.bus.lock, join("visitor") as visitor:
+    # The lock keeps the first node's committer still, so it never sees the visitor.
+    with first.node.bus._lock, join("visitor") as visitor:
         visitor.ask("retry", all=True)
         visitor.send("A", "2", order_key="one")
     first.send("A", "3", order_key="one")
@@ -108,18 +108,17 @@ def test_it_finds_what_a_visitor_retried_and_stored_behind_its_back(join):
     assert seen == [b"1", b"2", b"3"]
 
 
-@pytest.mark.parametrize("value", ["small", "large" * 100_000], ids=["one write", "several"])
-def test_a_node_that_was_expelled_writes_nothing(join, postgresql, value):
+def test_a_node_that_was_expelled_writes_nothing(join, postgresql):
     node = join("first").node
 
     def write(_):
-        node.store.database.defer("INSERT INTO sidings_facts VALUES ('late', ?)", value)
+        node.store.database.execute("INSERT INTO sidings_facts VALUES ('late', '1')")
 
     def expel_then_write(_):
         node.store.database.execute("DELETE FROM sidings_nodes")
-        with node.bus.lock:
-            later.append(node.bus.pump.run_job(write))
-            node.bus.pump._next_heartbeat = time.monotonic() + 60
+        with node.bus._lock:
+            later.append(node.bus.committer.operate(write))
+            node.bus.committer._next_heartbeat = time.monotonic() + 60
 
     later = []
     node.bus.write(expel_then_write)

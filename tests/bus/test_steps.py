@@ -159,7 +159,7 @@ def test_work_waits_while_the_system_refuses_a_thread(scripted_node, monkeypatch
     start, refused = threading.Thread.start, []
 
     def start_after_three_refusals(thread):
-        if thread.name == "B:stand-in" and len(refused) < 3:
+        if thread.name == "worker" and len(refused) < 3:
             refused.append(thread)
             raise RuntimeError("can't start new thread")
         start(thread)
@@ -170,7 +170,7 @@ def test_work_waits_while_the_system_refuses_a_thread(scripted_node, monkeypatch
     wait_until(lambda: received)
     scripted_node.drain()
     assert (texts(received), len(refused)) == (["<b/>"], 3)
-    assert caplog.text.count("B:stand-in waits for a thread") == 1
+    assert caplog.text.count("work waits for a thread") == 1
 
 
 def test_a_known_key_is_dropped_and_the_journal_says_so(any_node):

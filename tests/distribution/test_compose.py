@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 from servers import ROOT
-from sidings.bus.link.names import OWN_USER, permissions
+from sidings.link.names import OWN_USER, permissions
 
 COMPOSE = (ROOT / "distribution/compose.yaml").read_text()
 

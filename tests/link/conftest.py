@@ -4,9 +4,10 @@ import pytest
 
 from brokers import Proxy
 from link.virtual_hosts import virtual_host
-from sidings.bus import lane, sources
-from sidings.bus.link import names, new_queues, reporter
-from sidings.bus.link.line import Channel
+from sidings.bus import sources
+from sidings.bus.scheduler import lane
+from sidings.link import names, new_queues, reporter
+from sidings.link.line import Channel
 from sidings.testing import Harness
 
 

@@ -7,7 +7,7 @@ from scripted import output, provides
 from servers import wait_until
 from sidings.api import Address, Message, Offer, Output
 from sidings.bus import intake
-from sidings.bus.link import names, wire
+from sidings.link import names, wire
 
 LOAD = Address("{urn:example}Load")
 OFFERED = "<s:offered>true</s:offered>"

@@ -12,7 +12,7 @@ from brokers import PrivateRabbit, Rabbit, verify_strictly
 from link.linked import LOAD, MIB, content_of, drop, forge, offer, status, wait_until_sent
 from servers import free_port, unavailable, wait_until
 from sidings.api import Address
-from sidings.bus.link import line, names, new_queues, transfers
+from sidings.link import line, names, new_queues, transfers
 
 pytestmark = pytest.mark.xdist_group("link")
 SETTLE_SECONDS = new_queues.SETTLE_SECONDS

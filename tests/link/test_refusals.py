@@ -9,9 +9,9 @@ import pytest
 from link.linked import LOAD, drop, forge, offer, status
 from scripted import provides
 from servers import wait_until
-from sidings.bus.link import names, wire
-from sidings.bus.link.broker import Broker
 from sidings.deployment.refusals import WrongUsage
+from sidings.link import names, wire
+from sidings.link.broker import Broker
 from sidings.node.configuration import Configuration
 from sidings.node.node import Node
 

@@ -86,7 +86,7 @@ def test_a_stored_request_is_answered_through_restarts_of_both(start):
     wait_until_sent(shop)
     shop.close()
     central = start("central")
-    wait_until(lambda: central.node.bus.tally.steps["link", "done"] == 2)
+    wait_until(lambda: central.node.bus.metrics.steps["link", "done"] == 2)
     start("lyon")
 
     wait_until(lambda: len(answers) == 2)

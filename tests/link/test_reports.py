@@ -8,9 +8,9 @@ from link.linked import LOAD, MIB, content_of, drop, offer, status
 from scripted import provides
 from servers import wait_until
 from sidings.api import Outage, OutcomeUnknown
-from sidings.bus.link import reporter, transfers
-from sidings.bus.link.parts import Parts
 from sidings.deployment.refusals import Refused, WrongUsage
+from sidings.link import reporter, transfers
+from sidings.link.parts import Parts
 
 
 def sites(node):

@@ -8,7 +8,7 @@ from link.linked import LOAD, MIB, content_of, drop, offer, status, wait_until_s
 from scripted import provides, texts
 from servers import wait_until
 from sidings.api import Address, Message, Rejected
-from sidings.bus.link import names, parts, transfers
+from sidings.link import names, parts, transfers
 from sidings.store.database import StoreDown
 
 
@@ -214,7 +214,7 @@ def test_a_node_with_a_full_disk_leaves_the_queue_to_another(start, postgresql):
     wait_until(lambda: "free" in str(status(first)["link"]["down"]))
     drop(shop)
     wait_until(lambda: received)
-    assert [node.node.bus.tally.steps["link", "accepted"] for node in (first, second)] == [0, 1]
+    assert [node.node.bus.metrics.steps["link", "accepted"] for node in (first, second)] == [0, 1]
     first.close()
     second.close()
 

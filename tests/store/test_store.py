@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from scripted import forward, output, provides
 from servers import wait_until
 from sidings.api import Address, Attachment, Exchange, Message, Pattern, Rejected
+from sidings.bus.scheduler.work import Limits
 from sidings.store import tables
 from sidings.store.codec import decode_key, encode, encode_key
 from sidings.store.database import StoreError
@@ -35,7 +36,7 @@ def blob_count(harness):
 
 
 def test_the_migrations_give_the_schema_of_the_tables(any_node):
-    with any_node.node.store.database.reading() as connection:
+    with any_node.node.store.database.connect() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": tables.VERSION_TABLE})
         assert context.get_current_revision() == tables.REVISION
         assert compare_metadata(context, tables.metadata) == []
@@ -120,7 +121,7 @@ def test_a_value_deleted_twice_stays_deleted_while_its_steps_commit_one_by_one(s
 
     def write(changes, now, real=store.write):
         if any(change.done for change in changes):
-            wait_until(lambda: len(scripted_node.node.bus.pump._pending) + len(written) >= 2)
+            wait_until(lambda: len(scripted_node.node.bus._scheduler._pending) + len(written) >= 2)
             written.append(changes)
             assert len(written) != 3 or go.acquire(timeout=30)
         real(changes, now)
@@ -130,7 +131,7 @@ def test_a_value_deleted_twice_stays_deleted_while_its_steps_commit_one_by_one(s
     scripted_node.ask("pause", endpoint="A")
     for operation in ("delete", "put", "delete", "read"):
         scripted_node.send("A", "<a/>", operation=operation)
-    monkeypatch.setattr("sidings.bus.pump._STEPS_PER_COMMIT", 1)
+    monkeypatch.setattr(scripted_node.node.bus._scheduler, "_limits", Limits(commit_steps=1))
     monkeypatch.setattr(store, "write", write)
     scripted_node.ask("pause", endpoint="A", paused=False)
     scripted_node.drain()

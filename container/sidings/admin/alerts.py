@@ -15,8 +15,8 @@ from sidings.admin.status import describe_stuck
 from sidings.admin.times import iso
 from sidings.api import Address, Message, Offer, Output, derived_id, serialize
 from sidings.bus import intake
+from sidings.bus.bus import LaneStatus
 from sidings.bus.journal import journal_entry
-from sidings.bus.lane import Lane
 from sidings.bus.sources import Source
 from sidings.deployment.refusals import WrongUsage
 from sidings.exchange.exchange import ALERT_FLOW
@@ -61,7 +61,7 @@ class Alerts:
         column = tables.exchanges.c
         query = sa.select(column.id, column.flow, column.place, column.held_at, sa.func.substr(column.reason, 1, 2000))
         query = query.where(column.held_at.is_not(None), column.held_at >= self._held_since)
-        with self._node.store.database.reading() as connection:
+        with self._node.store.database.connect() as connection:
             rows = connection.execute(query.where(~column.flow.startswith(ALERT_FLOW))).all()
         for id, flow, place, held_at, reason in rows:
             facts = {"kind": "held", "about": place, "since": iso(held_at), "reason": reason, "id": id, "flow": flow}
@@ -70,7 +70,7 @@ class Alerts:
     def _lasting(self) -> Iterator[tuple[str, dict[str, Any]]]:
         node = self._node
         before = node.clock.time() - node.configuration.alert_after.total_seconds()
-        watched: list[Lane | Source] = [*node.bus.lanes.values(), *node.sources]
+        watched: list[LaneStatus | Source] = [*node.bus.lanes.values(), *node.sources]
         for each in watched:
             if (down := each.down) and down.since <= before:
                 name = each.binding.name

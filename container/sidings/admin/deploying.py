@@ -21,7 +21,7 @@ from sidings.deployment.refusals import Refused, WrongUsage
 from sidings.deployment.unit_builder import PlannedEndpoint
 from sidings.descriptors.archives import Archive
 from sidings.store import tables
-from sidings.store.changes import state_holder
+from sidings.store.writing import state_holder
 
 
 def _described(problems: Sequence[Problem]) -> list[dict[str, Any]]:
@@ -100,7 +100,7 @@ def undeploy(admin: Admin, name: str, discard: bool = False, version: str = "") 
         if discard:
             discard_exchanges(node, connection, ours)
             places = connection.execute(sa.delete(state).where(owned).returning(state.c.owner, state.c.key))
-            node.store.release_blobs([state_holder(owner, key) for owner, key in places])
+            node.store.blobs.release([state_holder(owner, key) for owner, key in places])
         return counts | {"discarded": discard}
 
     return node.bus.write(tidy)

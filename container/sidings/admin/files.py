@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from sidings.admin.operations import Admin, operation
 from sidings.admin.outcomes import OPERATOR, ending, steps_of, wait_reason
 from sidings.admin.times import iso
-from sidings.bus.link.sites import Site, Sites
 from sidings.deployment.refusals import WrongUsage
+from sidings.link.sites import Site, Sites
 from sidings.node.node import Node
 from sidings.store import tables
 from sidings.store.search import short_cause
@@ -31,7 +31,7 @@ def files(admin: Admin, day: str = "", sites: list[str] | None = None, cut_off: 
     start, end = _bounds(chosen, offset)
     named = configuration.expected_sites if sites is None else ",".join(sites)
     reported, now = {each.name: each for each in Sites(node.bus).others()}, node.clock.time()
-    with node.store.database.reading() as connection:
+    with node.store.database.connect() as connection:
         there_by_then = {name for name, site in reported.items() if site.first_heard < end}
         expected = site_names(named) or _known_sites(connection, there_by_then, end)
         by_site: dict[str, list[dict[str, Any]]] = {site: [] for site in expected}
@@ -53,7 +53,7 @@ def period_of(node: Node, day: str) -> str:
         return "current" if start <= now else "future"
     founded = min(node.started_at, (node.home.path / "node.json").stat().st_mtime)
     kept_since = max(founded, now - node.configuration.keep_journal.total_seconds())
-    with node.store.database.reading() as connection:
+    with node.store.database.connect() as connection:
         first_entry = connection.scalar(sa.select(_journal.time).order_by(_journal.position).limit(1))
     return "past" if end > min(kept_since, first_entry or now) else "unrecorded"
 

@@ -34,7 +34,7 @@ _GONE = "it is no longer held"
 class Held:
     def __init__(self, node: Node, row: sa.Row[Any]) -> None:
         self.row = row
-        self.exchange = node.store.exchange_or_husk(row.id, row.channel, row.body)
+        self.exchange = node.store.exchange_or_placeholder(row.body, row.id, row.channel)
 
     @property
     def details(self) -> dict[str, Any]:
@@ -69,7 +69,7 @@ class Held:
 
 
 def _positions(node: Node, *conditions: Any) -> list[int]:
-    with node.store.database.reading() as connection:
+    with node.store.database.connect() as connection:
         return sorted(connection.scalars(sa.select(_column.position).where(_IS_HELD, *conditions)))
 
 
@@ -81,7 +81,7 @@ def _pages(positions: Sequence[int]) -> Iterator[sa.Select[Any]]:
 
 def read_held(node: Node, positions: list[int]) -> Iterator[Held]:
     for page in _pages(positions):
-        with node.store.database.reading() as connection:
+        with node.store.database.connect() as connection:
             rows = connection.execute(page).all()
         yield from (Held(node, row) for row in rows)
 
@@ -100,7 +100,7 @@ def _matching(node: Node, where: str) -> Iterator[Held]:
 def _named(node: Node, id: str) -> list[int]:
     """By its id, or by the start of it."""
     is_id = len(id) >= _SHORTEST_PREFIX and id.isascii() and id.isalnum()
-    with node.store.database.reading() as connection:
+    with node.store.database.connect() as connection:
         query = sa.select(_column.position, _column.id).where(_IS_HELD, _column.id.startswith(id))
         rows = connection.execute(query).all() if is_id else []
     if not rows:
@@ -274,7 +274,7 @@ def discard_exchanges(node: Node, connection: sa.Connection, chosen: sa.ColumnEl
     """For exchanges that no lane has read."""
     deleting = sa.delete(tables.exchanges).where(chosen).returning(_column.id, _column.flow, _column.blob_holder)
     rows, now = connection.execute(deleting).all(), node.clock.time()
-    node.store.release_blobs([row.blob_holder for row in rows])
+    node.store.blobs.release([row.blob_holder for row in rows])
     node.store.write(
         [Change(journal=[JournalEntry(now, row.flow, row.id, "", OPERATOR, "discarded", "") for row in rows])], now
     )

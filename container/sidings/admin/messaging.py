@@ -97,11 +97,11 @@ def queue_get(admin: Admin, name: str, count: int = 1, keep: bool = False, ids: 
         first = sa.select(tables.exchanges).where(column.channel == queue.channel, column.held_at.is_(None))
         rows = connection.execute(first.order_by(column.position).limit(max(min(count, 10_000), 0))).all()
         rows = [row for row in rows if ids is None or row.id in ids]
-        exchanges = [node.store.exchange_or_husk(row.id, row.channel, row.body) for row in rows]
+        exchanges = [node.store.exchange_or_placeholder(row.body, row.id, row.channel) for row in rows]
         now = node.clock.time()
         if not keep:
             connection.execute(sa.delete(tables.exchanges).where(column.position.in_([row.position for row in rows])))
-            node.store.release_blobs([row.blob_holder for row in rows])
+            node.store.blobs.release([row.blob_holder for row in rows])
             node.store.write(
                 [Change(journal=[journal_entry(now, each, "operator", "taken") for each in exchanges])], now
             )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import sqlalchemy as sa
 
 from sidings.admin.operations import Admin, operation
-from sidings.bus.link.names import SENDER
+from sidings.link.names import SENDER
 from sidings.store import tables
 from sidings.store.search import short_cause
 
@@ -60,7 +60,7 @@ def wait_reason(steps: Sequence[sa.Row[Any]]) -> str:
 @operation
 def outcomes(admin: Admin, ids: list[str]) -> Any:
     """The `state` and `summary` of exchanges that were held, with all that they caused."""
-    with admin.node.store.database.reading() as connection:
+    with admin.node.store.database.connect() as connection:
         # In this order: what is let go meanwhile is then in the journal, and so is what leaves the store.
         held = {row.id: row for row in _held(connection, ids)}
         flows = _flows_of_operated(connection, [id for id in ids if id not in held])

@@ -49,7 +49,7 @@ def failed_page(admin: Admin, search: str = "", endpoint: str = "", offset: Offs
     conditions += [_exchanges.place == endpoint] if endpoint else []
     matching = sa.select(*_exchanges["position", "id", "version"]).where(is_held, *conditions)
     counts = sa.select(sa.func.coalesce(_exchanges.place, ""), sa.func.count()).where(is_held)
-    with admin.node.store.database.reading() as connection:
+    with admin.node.store.database.connect() as connection:
         rows = connection.execute(matching.order_by(_exchanges.held_at.desc(), _exchanges.position.desc())).all()
         endpoints = dict(connection.execute(counts.group_by(_exchanges.place)).all())
     wanted = [position for position, _, _ in rows[offset : offset + limit]]
@@ -96,7 +96,7 @@ def trace_page(admin: Admin, search: str = "", offset: Offset = 0, limit: Limit 
     """The flows that have an id, or else those whose file's name and origin match, newest first."""
     text, matches = storable(search.strip().lower()), _search(search).matches
     named = sa.select(*_journal["position", "flow", "subject", "origin"]).where(_journal.subject.is_not(None))
-    with admin.node.store.database.reading() as connection:
+    with admin.node.store.database.connect() as connection:
         flows = []
         # A flow's whole id has an index, so it needs no search.
         if not re.fullmatch("[0-9a-f]{32}", text) or not (flows := flows_of_id(connection, text)):

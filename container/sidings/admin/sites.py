@@ -10,12 +10,12 @@ import msgspec
 
 from sidings.admin.operations import Admin, operation
 from sidings.api import Rejected, suggestion
-from sidings.bus.link import names
-from sidings.bus.link.broker import Broker
-from sidings.bus.link.parts import Parts
-from sidings.bus.link.sites import Sites
-from sidings.bus.link.wire import RESUME_SECONDS
 from sidings.deployment.refusals import Refused, WrongUsage
+from sidings.link import names
+from sidings.link.broker import Broker
+from sidings.link.parts import Parts
+from sidings.link.sites import Sites
+from sidings.link.wire import RESUME_SECONDS
 
 
 @operation

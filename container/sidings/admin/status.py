@@ -16,8 +16,8 @@ from sidings.admin.operations import Admin, operation
 from sidings.admin.times import duration, iso
 from sidings.api import Address, CallFailed, Consumer, Outage, Rejected, redact
 from sidings.bus.bus import Stuck
-from sidings.bus.lane import Down
 from sidings.bus.registry import resolve
+from sidings.bus.scheduler.work import Down
 from sidings.deployment.life_cycle import State
 from sidings.deployment.unit_builder import PlannedEndpoint, PlannedUnit
 from sidings.exchange.address import QUEUES
@@ -52,7 +52,7 @@ class _Counts:
             column.position == by_channel.c.first
         )
         held = sa.select(column.place, sa.func.count()).where(column.held_at.is_not(None)).group_by(column.place)
-        with node.store.database.reading() as connection:
+        with node.store.database.connect() as connection:
             rows = connection.execute(waiting).all()
             self.held: dict[str, int] = dict(connection.execute(held).all())
         self.local: dict[str, _Backlog] = {}
@@ -89,7 +89,7 @@ def _untaken(node: Node, unit: PlannedUnit, planned: PlannedEndpoint) -> int | N
 def _endpoint(node: Node, unit: PlannedUnit, planned: PlannedEndpoint, counts: _Counts) -> dict[str, Any]:
     binding, context = planned.binding, planned.context
     key, registry = binding.address.key, node.bus.registry
-    lane, backlog = node.bus.lanes.get(key), counts.local.get(key, _Backlog())
+    lane, backlog = node.bus.lane(key), counts.local.get(key, _Backlog())
     is_source = isinstance(binding.endpoint, Consumer)
     address = binding.outputs[0].address if is_source else binding.address
     return {
@@ -109,7 +109,7 @@ def _endpoint(node: Node, unit: PlannedUnit, planned: PlannedEndpoint, counts: _
         "untaken": _untaken(node, unit, planned),
         "down": _down((context.source and context.source.down) or (lane.down if lane else None)),
         "warnings": [redact(each) for each in context.warnings],
-        "steps": node.bus.tally.steps_at(binding.name),
+        "steps": node.bus.metrics.steps_at(binding.name),
         "urls": list(context.urls),
         "outputs": [
             {
@@ -155,8 +155,7 @@ def _elsewhere(node: Node, address: Address, backlog: _Backlog) -> dict[str, Any
 
 
 def _queue(node: Node, name: str, backlog: _Backlog) -> dict[str, Any]:
-    with node.bus.lock:
-        keys = {each.key for each in node.bus.registry.subscriptions.get(name, ())}
+    keys = {each.key for each in list(node.bus.registry.subscriptions.get(name, ()))}
     return {
         "name": name,
         "waiting": backlog.waiting,
@@ -174,9 +173,9 @@ def _sender(node: Node, address: Address) -> str | None:
         column.channel == address.channel, column.held_at.is_(None)
     )
     sender: str | None = None
-    with node.store.database.reading() as connection:
+    with node.store.database.connect() as connection:
         for row in connection.execute(waiting.order_by(column.position).limit(1)).all():
-            oldest = node.store.exchange_or_husk(row.id, row.channel, row.body)
+            oldest = node.store.exchange_or_placeholder(row.body, row.id, row.channel)
             steps = sa.select(journal.place).where(journal.flow == oldest.flow, journal.exchange == oldest.cause)
             sender = connection.scalar(steps.order_by(journal.position.desc()).limit(1))
     return sender
@@ -201,7 +200,7 @@ def status(admin: Admin) -> Any:
         counts = _Counts(node)
     except Outage as error:
         raise Outage(trouble or str(error)) from error
-    with database.reading() as connection:
+    with database.connect() as connection:
         members = sorted(connection.scalars(sa.select(tables.nodes.c.name)))
     reports = {name: report() for name, report in node.reports.items()}
     problems = [f"deploy/{name}: {text}" for name, text in node.hot_deploy.problems.items()]

@@ -20,7 +20,7 @@ _journal, _exchanges = tables.journal.c, tables.exchanges.c
 @operation
 def trace(admin: Admin, name: str, limit: Annotated[int, Meta(ge=1, le=10_001)] = 20) -> Any:
     """The latest flows of a file's name or of an id, each with its steps and what is still in the store."""
-    with admin.node.store.database.reading() as connection:
+    with admin.node.store.database.connect() as connection:
         flows = _latest(connection, _journal.subject == storable(name)) or flows_of_id(connection, storable(name))
         return describe_flows(connection, flows[:limit][::-1])
 

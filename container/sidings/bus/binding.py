@@ -12,7 +12,6 @@ from sidings.descriptors.ports import PortSettings, ProvidesSettings
 
 INTERNAL = "{urn:sidings}"
 UNWIRED = f"{INTERNAL}unwired"
-SUBJECT = "javax.jbi.security.subject"
 NO_UNIT = (Settings(), cast(Context, None))
 """What the container's own endpoints are built with."""
 
@@ -41,6 +40,27 @@ class Binding:
             else self.settings.workers or self.endpoint.workers
         )
 
+    @cached_property
+    def sorts_exchanges(self) -> bool:
+        """Whether its endpoint puts exchanges into series or partitions, so that each is decoded when it is read."""
+        kind = type(self.endpoint)
+        return kind.series is not Endpoint.series or kind.partition is not Endpoint.partition
+
+    @property
+    def has_one_owner(self) -> bool:
+        """Among the nodes of a store, only one runs its stored exchanges."""
+        return self.workers == 1 or (self.endpoint.strict_order and self.sorts_exchanges)
+
+    @property
+    def stuck_after(self) -> float:
+        return max(self.endpoint.stuck_after, self.settings.seconds)
+
+    def series_and_partition(self, exchange: Exchange) -> tuple[str, str]:
+        try:
+            return self.endpoint.series(exchange), self.endpoint.partition(exchange) if self.workers > 1 else ""
+        except Exception:
+            return "", ""  # Its step will meet the same error, and report it.
+
     @property
     def offered(self) -> bool:
         chosen = self.settings.offered if isinstance(self.settings, ProvidesSettings) else False
@@ -55,7 +75,7 @@ class Binding:
 
     def keeps_later_back(self, held: Exchange) -> bool:
         """Whether exchanges with its order key wait while it is held here."""
-        return bool(held.order_key) and (held.strict or self.endpoint.strict_order)
+        return bool(held.order_key) and (held.strict or self.endpoint.blocks_later(held))
 
     def unwired(self, output: str) -> Address:
         """Where a message for an output that is not wired is held. A retry looks the output up again."""
@@ -68,14 +88,4 @@ class Binding:
     def finished_reply(self, request: Message, reply: Message, kind: str) -> Message:
         """Adds what the unit wants on each `out` or `fault`."""
         settings = self.settings
-        if not isinstance(settings, ProvidesSettings):
-            return reply
-        added: dict[str, Any] = {}
-        if settings.forward_message_properties:
-            added = request.properties | reply.properties
-        elif settings.forward_security_subject and SUBJECT in request.properties:
-            added = {SUBJECT: request.properties[SUBJECT]}
-        if settings.forward_attachments:
-            reply = reply.with_attachments(*(each for each in request.attachments if each not in reply.attachments))
-        added |= settings.properties(kind)
-        return reply.with_properties(added) if added else reply
+        return settings.finished_reply(request, reply, kind) if isinstance(settings, ProvidesSettings) else reply

@@ -1,31 +1,33 @@
-"""The bus as the rest of the container uses it."""
+"""The bus as the rest of the container uses it: a thin shell of threads around the scheduler."""
 
 from __future__ import annotations
 
 import logging
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
-from weakref import WeakValueDictionary
 
 import msgspec
 import sqlalchemy as sa
 
-from sidings.api import Address, Answer, JournalEntry, Message, NoProvider, Provider, Rejected, Settings, Step
+from sidings.api import Address, Answer, Endpoint, Message, NoProvider, Provider, Rejected, Settings, Step
 from sidings.bus.binding import INTERNAL, NO_UNIT, Binding
 from sidings.bus.calls import PendingCall, from_answer
 from sidings.bus.clock import Clock
+from sidings.bus.committer import Committer
+from sidings.bus.endpoints import Endpoints
 from sidings.bus.in_hand import InHand
-from sidings.bus.lane import Lane, Outcome
-from sidings.bus.pump import Pump
+from sidings.bus.metrics import Metrics
 from sidings.bus.registry import Registry
-from sidings.bus.routes import Routes
 from sidings.bus.runner import Runner
-from sidings.bus.tally import Tally
-from sidings.exchange.address import QUEUES
+from sidings.bus.scheduler.scheduler import Scheduler
+from sidings.bus.scheduler.work import Down, Ending, Job, Mode, Write
+from sidings.bus.sources import Poller
+from sidings.bus.step import StepServices
+from sidings.bus.workers import WorkerPool
 from sidings.exchange.exchange import ReplyTo
 from sidings.store.changes import Change, Outgoing
 from sidings.store.database import StoreDown
@@ -33,6 +35,12 @@ from sidings.store.store import Store
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
+
+
+class LaneStatus(NamedTuple):
+    binding: Binding
+    down: Down | None
+    awaits_retry: bool
 
 
 class Stuck(NamedTuple):
@@ -43,64 +51,59 @@ class Stuck(NamedTuple):
 
 
 class Bus:
-    def __init__(self, store: Store, clock: Clock, home: Path, home_id: str) -> None:
+    """Any thread may call it. One lock guards the scheduler and the endpoints, and is never held during I/O."""
+
+    def __init__(self, store: Store, clock: Clock, home: Path, home_id: str, *, retries_outages: bool = True) -> None:
         self.store, self.clock = store, clock
-        self.runs_stored = False
-        """Until `deliver`, only calls run."""
-        self.site = ""
-        """The node's name, if it has a link."""
-        self.retries_outages = True
         self.intake_closed: str | None = None
         """Why sources may take nothing in for now."""
-        self.on_death: Callable[[], object] = lambda: None
-        """Called if the thread that commits dies."""
-        self.polling: dict[Binding, float] = {}
-        """The sources that are in a poll, and since when."""
-        self.lock = threading.Lock()
-        self.changed = threading.Condition(self.lock)
-        self.registry = Registry()
-        self.lanes: dict[str, Lane] = {}
-        self.surrendered: list[int] = []
-        """The positions that lanes have given back. The next commit ends their claims, before it makes any."""
-        self.tally = Tally()
-        self.observers: list[Callable[[Sequence[JournalEntry]], None]] = [self.tally.observe]
-        self.link: Callable[[Address], Binding] | None = None
-        """Makes the endpoint that takes exchanges for an address to another site. Set it with `reroute`."""
-        self.in_hand = InHand(home / "in-hand")
-        self.runner = Runner(self)
-        self.pump = Pump(self)
-        self.routes = Routes(self.lanes, self._resolve)
-        self._leaving: set[str] = set()
-        """A lane stays, with its lease, until its last step ends, so that a successor cannot run beside that step."""
-        self._paused: Collection[str] = ()
-        self._awaited: WeakValueDictionary[str, PendingCall] = WeakValueDictionary()
+        self.metrics = Metrics()
+        self.services = StepServices(store, clock, self.call)
+        self.poller = Poller(clock, self.is_paused, lambda: self.intake_closed)
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
+        self._scheduler = Scheduler(retries_outages=retries_outages)
+        self._endpoints = Endpoints(self._scheduler, shares_store=store.database.shared)
+        self.registry = self._endpoints.registry
+        self._in_hand = InHand(home / "in-hand")
+        self._runner = Runner(self.services, self.registry, self._in_hand)
+        self._workers = WorkerPool("worker", self._lock, self)
+        self.committer = Committer(self._lock, self._scheduler, self._endpoints, self.services, self._on_change)
+        self.observers = self.committer.observers
+        self.observers.append(self.metrics.observe)
+        self._reported_down: set[str] = set()
         self._stopping = threading.Event()
-        self.answers = Binding(_Answers(self), Address(f"{INTERNAL}node", home_id), "answers")
+        self.answers = Binding(_Answers(self.services), Address(f"{INTERNAL}node", home_id), "answers")
+        self._endpoints.always = [self.answers.address.key]
 
     def start(self) -> None:
-        self.pump.start()
-        if crashed := self.in_hand.positions():
+        self.committer.start()
+        if crashed := self._in_hand.positions():
             self.write(lambda _: self.store.count_crash(crashed))
-            self.in_hand.clear()
+            self._in_hand.clear()
         if self.store.database.shared:
             self.activate([self.answers])
-            threading.Thread(
-                target=self.store.membership.listen, args=(self._hear, self._stopping), daemon=True
-            ).start()
+            listen = self.store.membership.listen
+            threading.Thread(target=listen, args=(self._hear, self._stopping), name="listener", daemon=True).start()
 
     def deliver(self) -> None:
-        with self.lock:
-            self.runs_stored = True
-            self.pump.poke(thoroughly=True)
+        """Until this, only calls run."""
+        with self._lock:
+            self._endpoints.delivers = True
+            self._endpoints.revise_modes()
+            self.committer.wake(thoroughly=True)
 
     def stop(self) -> None:
         """A step that is still running is cut off, and runs again at the next start."""
-        keys = list(self.lanes)
+        keys = list(self._endpoints.bindings)
         self.suspend(keys, 1)
         self.deactivate(keys)
         self._stopping.set()
-        self.pump.stop()
-        self.in_hand.clear()
+        self.committer.stop()
+        self.poller.close()
+        with self._lock:
+            self._workers.close()
+        self._in_hand.clear()
         with suppress(StoreDown), self.store.database.transaction():
             self.store.membership.leave()
             self.store.blobs.sweep()
@@ -109,235 +112,263 @@ class Bus:
 
     def activate(self, bindings: Iterable[Binding], *, takes_stored: bool = True) -> None:
         """Puts endpoints on the bus, or in the place of suspended ones with the same address."""
-        with self.lock:
+        with self._lock:
             for binding in bindings:
-                lane = self._lane(binding)
-                lane.binding, lane.suspended, lane.down = binding, False, None
-                lane.takes_stored = takes_stored
-                lane.rewind()
-                self._leaving.discard(binding.address.key)
-                self.registry.active[binding.address.key] = binding.address
+                key = self._endpoints.add(binding, Mode.RUNNING if takes_stored else Mode.CALLS_ONLY)
+                self.registry.active[key] = binding.address
             self._reroute()
 
     def suspend(self, keys: Collection[str], patience: float) -> bool:
-        """Starts no more steps at these endpoints, and waits for those in hand. Calls wait for `activate`."""
-        with self.lock:
-            lanes = [self.lanes[key] for key in keys if key in self.lanes]
+        """Starts no more steps at these endpoints, and waits for those in hand. It gives up on those that are stuck."""
+        with self._lock:
+            lanes = [self._scheduler.lanes[key] for key in keys if key in self._scheduler.lanes]
             for lane in lanes:
-                lane.suspended = True
-            self.pump.poke()
-            is_quiet = self.changed.wait_for(lambda: all(lane.is_quiet for lane in lanes), patience)
-            for lane in lanes if is_quiet else ():
-                lane.forget()
-            return is_quiet
+                self._endpoints.set_mode(lane.key, Mode.SUSPENDED)
+
+            def is_quiet() -> bool:
+                for job, seconds in self._stuck_jobs():
+                    if job.lane in keys:
+                        log.warning("a step of %s has hung for %d s: it will run again", self._name(job), seconds)
+                        self._scheduler.abandon(job)
+                return all(lane.is_quiet for lane in lanes)
+
+            self._workers.wake()
+            self.committer.wake()
+            return self._changed.wait_for(is_quiet, patience)
 
     def deactivate(self, keys: Collection[str]) -> None:
         """Takes suspended endpoints off the bus. Their exchanges and state stay in the store."""
-        with self.lock:
+        with self._lock:
             for key in keys:
                 self.registry.active.pop(key, None)
-                if lane := self.lanes.get(key):
-                    lane.forget()
-                    self._leaving.add(key)
-                    for call in lane.drop_calls():
-                        call.finish(NoProvider(f"{lane.binding.name} was shut down."))
-            self._retire_quiet_lanes()
+                if binding := self._endpoints.bindings.get(key):
+                    self._endpoints.set_mode(key, Mode.RETIRING)
+                    for call in self._scheduler.drop_calls(key):
+                        cast(PendingCall, call).finish(NoProvider(f"{binding.name} was shut down."))
             self._reroute()
 
     def pause(self, keys: Collection[str]) -> None:
         """Replaces the set of endpoints that are paused."""
-        with self.lock:
-            self._paused = keys
-            for key, lane in self.lanes.items():
-                if lane.paused != (key in keys):
-                    lane.paused = key in keys
-                    lane.forget()
-            self.pump.poke()
+        with self._lock:
+            self._endpoints.paused = keys
+            self._endpoints.revise_modes()
+            self.committer.wake()
 
     def is_paused(self, key: str) -> bool:
-        return key in self._paused
+        return key in self._endpoints.paused
 
     def reroute(self, change: Callable[[Registry], object]) -> None:
-        with self.lock:
+        with self._lock:
             change(self.registry)
+            self._reroute()
+
+    def link(self, endpoint_for: Callable[[Address], Binding] | None) -> None:
+        """Has exchanges for an address that nothing here provides go to the endpoint that this makes."""
+        with self._lock:
+            self._endpoints.link = endpoint_for
             self._reroute()
 
     # Work
 
-    def commit(self, changes: Sequence[Change], generation: int | None = None) -> None:
-        """Commits changes that no step made, all or none. With a generation, only if no lease was lost since."""
-        outcomes = [Outcome(change, joins_next=True) for change in changes]
-        if not outcomes:
+    @property
+    def epoch(self) -> int:
+        """Changes when a commit fails, and with it the node loses its leases."""
+        return self._scheduler.epoch
+
+    def commit(self, changes: Sequence[Change], epoch: int | None = None) -> None:
+        """Commits changes that no step made, all or none. With an epoch, only if that has not ended."""
+        if not changes:
             return
-        landed = threading.Event()
-        outcomes[-1].on_commit, outcomes[-1].joins_next = landed, False
-        with self.lock:
-            for outcome in outcomes:
-                self.pump.submit(outcome, self.pump.generation if generation is None else generation)
-        landed.wait()
-        if error := outcomes[-1].error:
+        ended: Future[Exception | None] = Future()
+        size = sum(len(send.body) for change in changes for send in change.sends)
+        with self._lock:
+            self.committer.submit(
+                Write(changes, size=size, on_end=ended.set_result), self.epoch if epoch is None else epoch
+            )
+        if error := ended.result():
             raise error
 
-    def call(self, call: PendingCall) -> PendingCall:
-        target = call.exchange.target
-        with self.lock:
-            lane = self.routes.lane_of(target.channel)
-            if lane is None or (lane.paused and not call.exchange.admin):
-                call.finish(
-                    NoProvider(f"{lane.binding.name} is paused." if lane else f"Nothing running provides {target}.")
-                )
-            elif lane.exclusive and lane in call.chain:
-                call.finish(
-                    Rejected(f"{lane.binding.name} runs one step at a time, and cannot be called from its own.")
-                )
-            elif lane.exclusive and not lane.leased:
-                self._call_through_store(call, lane)
-            else:
-                call.on_consumer_fault = lane.binding.endpoint.handle_fault
-                lane.enqueue(call)
-        return call
-
-    def expect_answer(self, call: PendingCall) -> None:
-        self._awaited[call.id] = call
-
-    def awaiting_answer(self, id: str) -> PendingCall | None:
-        call = self._awaited.get(id)
-        return call if call and call.is_open else None
-
-    def write(self, job: Callable[[sa.Connection], T], *, rewind: bool = False) -> T:
+    def write(self, operation: Callable[[sa.Connection], T], *, rewind: bool = False) -> T:
         """Runs a function in a transaction of its own. Rewind if it lets held or blocked exchanges go."""
 
         def run(connection: sa.Connection) -> T:
-            result = job(connection)
+            result = operation(connection)
             if rewind:
-                with self.lock:
-                    for lane in self.lanes.values():
-                        lane.rewind()
-                    self.pump.poke(thoroughly=True)
+                with self._lock:
+                    self._scheduler.rewind()
+                    self.committer.wake(thoroughly=True)
             return result
 
-        with self.lock:
-            future = self.pump.run_job(run)
-        return cast(T, future.result())
+        with self._lock:
+            future = self.committer.operate(run)
+        return future.result()
+
+    def call(self, call: PendingCall) -> PendingCall:
+        exchange, scheduler = call.exchange, self._scheduler
+        with self._lock:
+            if (key := self._endpoints.key_for(exchange.target.channel)) is None:
+                call.finish(NoProvider(f"Nothing running provides {exchange.target}."))
+                return call
+            binding = self._endpoints.bindings[key]
+            if self.is_paused(key) and not exchange.admin:
+                call.finish(NoProvider(f"{binding.name} is paused."))
+            elif binding.workers == 1 and key in call.chain:
+                call.finish(Rejected(f"{binding.name} runs one step at a time, and cannot be called from its own."))
+            elif binding.workers == 1 and not scheduler.has_lease(scheduler.lanes[key]):
+                self._call_through_store(call, binding)
+            else:
+                call.on_consumer_fault = binding.endpoint.handle_fault
+                call.partition = binding.series_and_partition(exchange)[1] if binding.sorts_exchanges else ""
+                scheduler.called(key, call)
+                self._workers.wake(surely=bool(call.chain))
+        return call
+
+    # Questions
 
     def wait_until_idle(self, timeout: float | None = None, *, through_retries: bool = False) -> bool:
-        def idle() -> bool:
-            lanes = self.lanes.values()
-            if self.pump.down and not self.retries_outages:
-                return True
-            settled = self.pump.is_idle and not self.pump.down and all(lane.is_idle for lane in lanes)
-            return settled and not (through_retries and any(lane.awaits_retry for lane in lanes))
+        """Until nothing more can happen without time passing, or without something coming in."""
+        scheduler, committer = self._scheduler, self.committer
 
-        with self.lock:
-            self.pump.poke(thoroughly=True)
-            return self.changed.wait_for(idle, timeout)
+        def is_idle() -> bool:
+            if committer.down and not scheduler.retries_outages:
+                return True
+            is_settled = committer.is_idle and scheduler.is_idle(self.clock.monotonic())
+            return is_settled and not (through_retries and any(each.awaits_retry for each in scheduler.lanes.values()))
+
+        with self._lock:
+            committer.wake(thoroughly=True)
+            return self._changed.wait_for(is_idle, timeout)
+
+    def next_time(self) -> float:
+        """When the next timer or retry is due, for a clock on which `time` and `monotonic` are the same."""
+        with self._lock:
+            timer, now = self.committer.next_timer, self.clock.monotonic()
+            return min(self._scheduler.next_time(now), timer if timer > now else float("inf"))
+
+    @property
+    def lanes(self) -> dict[str, LaneStatus]:
+        """By key, as they are now."""
+        with self._lock:
+            return {
+                key: self._status(key) for key, lane in self._scheduler.lanes.items() if lane.mode is not Mode.RETIRING
+            }
+
+    def lane(self, key: str) -> LaneStatus | None:
+        with self._lock:
+            return self._status(key) if key in self._scheduler.lanes else None
+
+    def lane_for(self, address: Address) -> LaneStatus | None:
+        """The link's lanes too."""
+        with self._lock:
+            return self._status(key) if (key := self._endpoints.key_for(address.channel)) else None
+
+    def binding_for(self, address: Address) -> Binding | None:
+        with self._lock:
+            return self._endpoints.bindings.get(self.registry.key_for(address) or "")
 
     @property
     def trouble(self) -> str:
         """Why nothing can be committed, if that is so."""
-        down = self.pump.down
+        down = self.committer.down
         return down.reason if down else ""
 
     def stuck(self) -> list[Stuck]:
         """What has made no progress for too long: for each endpoint, the oldest."""
-        now, found = self.clock.monotonic(), {}
-        waits = [(binding, "a step", step.last_progress) for step, binding in list(self.runner.running.items())]
-        waits += [(binding, "a look for input", since) for binding, since in list(self.polling.items())]
-        for binding, what, since in sorted(waits, key=lambda each: each[2], reverse=True):
-            if now - since >= max(binding.endpoint.stuck_after, binding.settings.seconds):
-                found[binding.name] = Stuck(binding.name, what, now - since)
-        if (began := self.pump.busy_since) is not None and now - began >= Provider.stuck_after:
-            found["store"] = Stuck("store", "a commit", now - began)
-        return list(found.values())
+        with self._lock:
+            found = [Stuck(self._name(job), "a step", seconds) for job, seconds in self._stuck_jobs()]
+        found += [Stuck(name, "a look for input", seconds) for name, seconds in self.poller.stuck()]
+        began = self.committer.busy_since
+        if began is not None and (seconds := self.clock.monotonic() - began) >= Endpoint.stuck_after:
+            found.append(Stuck("store", "a commit", seconds))
+        return list({each.endpoint: each for each in sorted(found, key=lambda each: each.seconds)}.values())
 
-    def binding_for(self, address: Address) -> Binding | None:
-        with self.lock:
-            lane = self.routes.lane_of(address.channel) if self.registry.key_for(address) else None
-            return lane.binding if lane else None
+    # For the workers. All but `run` are called under the lock.
 
-    def lane_for(self, address: Address) -> Lane | None:
-        """As `binding_for`, and the link's lanes too."""
-        with self.lock:
-            return self.routes.lane_of(address.channel)
+    def has_tasks(self) -> bool:
+        return bool(self._scheduler.startable)
 
-    # For the pump, which holds the lock.
-
-    def hear(self, channels: Iterable[str]) -> None:
-        for channel in channels:
-            if lane := self.routes.lane_of(channel):
-                lane.more = True
-
-    def tick(self, now: float, *, dispatch: bool = True) -> list[float]:
-        """Between commits only. Returns the times at which lanes have something to do."""
-        if self._leaving:
-            self._retire_quiet_lanes()
-        times = [at for lane in self.lanes.values() if (at := lane.tick(now, dispatch)) is not None]
-        self.routes.finish_moves()
-        return times
-
-    def observe(self, entries: Sequence[JournalEntry]) -> None:
-        for observer in self.observers if entries else ():
-            try:
-                observer(entries)
-            except Exception:
-                log.exception("an observer failed")
-
-    def _hear(self, channel: str) -> None:
-        with self.lock:
-            self.hear([channel] if channel else [])
-            self.pump.poke(thoroughly=not channel)
-
-    def _lane(self, binding: Binding) -> Lane:
-        key = binding.address.key
-        if key not in self.lanes:
-            self.lanes[key] = Lane(self, binding)
-            self.lanes[key].paused = key in self._paused
-        return self.lanes[key]
-
-    def _resolve(self, channel: str) -> Lane | None:
-        address = Address.of_channel(channel)
-        if key := self.registry.key_for(address):
-            if key == address.key and address.service == QUEUES:
-                return self._lane(Binding(Provider(*NO_UNIT), address, str(address)))
-            return self.lanes.get(key)
-        if self.link and (remote := self.registry.elsewhere(address)):
-            return self._lane(self.link(remote))
+    def take(self) -> tuple[tuple[Job, Binding], bool] | None:
+        if job := self._scheduler.next_step(self.clock.monotonic()):
+            return (job, self._endpoints.bindings[job.lane]), self._scheduler.lanes[job.lane].is_quick
+        self._changed.notify_all()
         return None
 
+    def run(self, task: tuple[Job, Binding]) -> Write:
+        return self._runner.run(*task)
+
+    def finish(self, task: tuple[Job, Binding], write: Write) -> None:
+        job, binding = task
+        counts = self._scheduler.finished(job, write, self.clock.monotonic())
+        if not counts and write.on_end:
+            write.on_end(StoreDown("The store failed, or the endpoint was replaced, while this step ran."))
+        elif counts:
+            if write.job is None and write.on_end:
+                on_end, write.on_end = write.on_end, None
+                on_end(None)
+            if binding.endpoint.stateful and write.changes:
+                self.services.uncommitted.add(write.changes[0])
+            if write.ending is not Ending.RETRY:
+                age = self.clock.time() - job.item.stored.stored_at if job.item else 0
+                self.metrics.latencies[binding.name].add(max(age, write.seconds))
+            if write.outage or binding.name in self._reported_down:
+                self._report_outage(binding.name, self._scheduler.lanes[job.lane].down)
+        self.committer.notice_writes()
+
+    def _report_outage(self, name: str, down: Down | None) -> None:
+        if down and name not in self._reported_down:
+            log.warning("%s is down: %s", name, down.reason)
+            self._reported_down.add(name)
+        elif not down:
+            log.info("%s is up again", name)
+            self._reported_down.discard(name)
+
+    def _on_change(self) -> None:
+        self._workers.wake()
+        self._changed.notify_all()
+
+    def _hear(self, channel: str) -> None:
+        """Another node has stored something there. No channel means that a node has joined."""
+        with self._lock:
+            self._endpoints.hear([channel] if channel else [])
+            self.committer.wake(thoroughly=not channel)
+
     def _reroute(self) -> None:
-        self.routes.revise()
-        self.pump.poke(thoroughly=True)
+        self._endpoints.revise_routes()
+        self.committer.wake(thoroughly=True)
 
-    def _retire_quiet_lanes(self) -> None:
-        for key in [key for key in self._leaving if self.lanes[key].is_quiet]:
-            self._leaving.remove(key)
-            self.lanes.pop(key).retire()
-            self.pump.run_job(partial(self._end_lease, key))
+    def _status(self, key: str) -> LaneStatus:
+        lane = self._scheduler.lanes[key]
+        return LaneStatus(self._endpoints.bindings[key], lane.down, lane.awaits_retry)
 
-    def _end_lease(self, key: str, _: sa.Connection) -> None:
-        if key not in self.lanes:
-            self.store.membership.end_lease(key)
+    def _name(self, job: Job) -> str:
+        return self._endpoints.bindings[job.lane].name
 
-    def _call_through_store(self, call: PendingCall, lane: Lane) -> None:
+    def _stuck_jobs(self) -> list[tuple[Job, float]]:
+        now, steps = self.clock.monotonic(), self._runner.running
+        jobs = [job for lane in self._scheduler.lanes.values() for job in lane.running]
+        ages = [(job, now - step.last_progress) for job in jobs if (step := steps.get(job))]
+        return [(job, age) for job, age in ages if age >= self._endpoints.bindings[job.lane].stuck_after]
+
+    def _call_through_store(self, call: PendingCall, binding: Binding) -> None:
         """Another node runs that endpoint."""
         request = msgspec.structs.replace(
             call.exchange,
-            target=lane.binding.own_address if self.registry.key_for(call.exchange.target) else call.exchange.target,
+            target=binding.own_address if self.registry.key_for(call.exchange.target) else call.exchange.target,
             reply_to=ReplyTo(self.answers.own_address, None),
             deadline=self.clock.time() + call.timeout,
         )
         call.begin()
-        self.expect_answer(call)
-        self.pump.submit(Outcome(Change(sends=[Outgoing.of(request)])), self.pump.generation)
+        self.services.deferred_calls[call.id] = call
+        self.committer.submit(Write([Change(sends=[Outgoing.of(request)])]), self.epoch)
 
 
 class _Answers(Provider[Settings]):
     """Hands the answers to calls that went through the store back to those who wait."""
 
-    def __init__(self, bus: Bus) -> None:
+    def __init__(self, services: StepServices) -> None:
         super().__init__(*NO_UNIT)
-        self._bus = bus
+        self._services = services
 
     def handle_answer(self, answer: Answer, message: Message, step: Step) -> None:
-        if call := self._bus.awaiting_answer(answer.request):
+        if call := self._services.awaiting_answer(answer.request):
             call.finish(from_answer(answer, message))

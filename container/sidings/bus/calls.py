@@ -5,15 +5,12 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from sidings.api import Answer, CallFailed, Exchange, Fault, Message, Outage, OutcomeUnknown, Pattern, Rejected
 from sidings.bus.waking import wait_for_thread
 from sidings.exchange.patterns import Move, allows
-
-if TYPE_CHECKING:
-    from sidings.bus.lane import Lane
-    from sidings.store.changes import Stored
+from sidings.store.changes import Stored
 
 Result: TypeAlias = Message | Exception | None
 _changing = threading.Lock()
@@ -53,7 +50,7 @@ class PendingCall:
         self,
         exchange: Exchange,
         timeout: float,
-        chain: tuple[Lane, ...] = (),
+        chain: tuple[str, ...] = (),
         review: Callable[[Message], None] | None = None,
     ) -> None:
         self.id = exchange.id
@@ -61,12 +58,11 @@ class PendingCall:
         self.timeout = timeout
         self.chain = chain
         """The lanes whose steps are waiting for this call."""
+        self.partition = ""
         self.root: Stored | None = None
         """The stored exchange whose step began the chain."""
         self.moves = [Move.IN]
         self.on_consumer_fault: Callable[[Exchange, Message], None] | None = None
-        self.hurry: Callable[[], None] | None = None
-        """Starts it, if that was left to the caller's event loop."""
         self._review = review
         self._deadline = time.monotonic() + timeout
         self._begun = False
@@ -95,8 +91,6 @@ class PendingCall:
             wake()
 
     def result(self) -> Message | None:
-        if self.hurry:
-            self.hurry()
         woken = threading.Event()
         if self._wake_at_the_end(woken.set):
             woken.wait(self.seconds_left)

@@ -52,7 +52,7 @@ def accept(
     place: str,
     node_name: str,
     offers: Sequence[tuple[Offer, Output]],
-    generation: int | None = None,
+    epoch: int | None = None,
     facts: dict[str, Any] | None = None,
 ) -> list[str | None]:
     now, changes = bus.clock.time(), []
@@ -60,8 +60,8 @@ def accept(
         # Taken from the key, so that a receipt still catches a repeat whose key has been pruned.
         id = new_id() if offer.is_new or not offer.key else derived_id(bus.store.id, offer.key)
         exchange = first_exchange(id, offer, output, node_name)
-        if bus.site:
-            exchange = replace(exchange, site=bus.site)
+        if bus.services.site:
+            exchange = replace(exchange, site=bus.services.site)
         subject = storable(offer.subject)[:SUMMARY_LIMIT]
         entry = journal_entry(now, exchange, place, "accepted", subject)
         journal = [entry._replace(subject=subject, origin=storable(exchange.origin)) if subject else entry]
@@ -71,5 +71,5 @@ def accept(
         outgoing = Outgoing.of(exchange, reason or None, place if reason else None)
         key = derived_id(offer.key) if offer.key else None
         changes.append(Change(sends=[outgoing], journal=journal, key=key, is_new=offer.is_new))
-    bus.commit([*changes, Change(facts=facts)] if facts else changes, generation)
+    bus.commit([*changes, Change(facts=facts)] if facts else changes, epoch)
     return [None if change.repeat else change.sends[0].id for change in changes]

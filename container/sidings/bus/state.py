@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -14,11 +15,28 @@ T = TypeVar("T")
 _FIRST_PAGE, _LARGEST_PAGE = 4, 256
 
 
+class UncommittedState:
+    """What finished steps have changed, and the store does not have yet. Changing it needs the bus's lock."""
+
+    def __init__(self) -> None:
+        self.by_owner: defaultdict[str, dict[bytes, Change]] = defaultdict(dict)
+        """For each key, the latest change to it."""
+
+    def add(self, change: Change) -> None:
+        self.by_owner[change.owner].update(dict.fromkeys(change.state, change))
+
+    def remove(self, change: Change) -> None:
+        latest = self.by_owner[change.owner]
+        for key in change.state:
+            if latest.get(key) is change:
+                del latest[key]
+
+
 class StepState:
-    def __init__(self, store: Store, owner: str, uncommitted: dict[bytes, Change]) -> None:
+    def __init__(self, store: Store, owner: str, uncommitted: UncommittedState) -> None:
         self._store = store
         self._owner = owner
-        self._uncommitted = uncommitted
+        self._uncommitted = uncommitted.by_owner[owner]
         self.changes: dict[bytes, Entry | None] = {}
 
     def get(self, key: Key, kind: type[T]) -> T | None:

@@ -1,42 +1,63 @@
-"""The step that a handler is given: it only records, and the pump commits."""
+"""The step that a handler is given: it only records, and the committer writes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from weakref import WeakValueDictionary
 
 import msgspec
 
 from sidings.api import Address, Exchange, Message, Output, Pattern, Rejected, derived_id, redact
 from sidings.bus.binding import UNWIRED, Binding
 from sidings.bus.calls import PendingCall, Result, as_answer, provider_move
-from sidings.bus.journal import REASON_LIMIT, fit_to_show
+from sidings.bus.clock import Clock
+from sidings.bus.journal import REASON_LIMIT, SUMMARY_LIMIT, fit_to_show
 from sidings.bus.repeats import key_of_call
-from sidings.bus.state import StepState
+from sidings.bus.state import StepState, UncommittedState
 from sidings.exchange.address import QUEUES
 from sidings.exchange.exchange import HOP_LIMIT, ReplyTo
 from sidings.exchange.patterns import Move, allows
 from sidings.store.changes import Entry, Outgoing, Stored
 from sidings.store.codec import encode, timer_key
-
-if TYPE_CHECKING:
-    from sidings.bus.bus import Bus
-    from sidings.bus.lane import Lane
+from sidings.store.store import Store
 
 
 def order_for_queue(target: Address) -> str:
     return f"queue:{target.endpoint}"
 
 
+@dataclass
+class StepServices:
+    """What a step uses of the bus."""
+
+    store: Store
+    clock: Clock
+    call: Callable[[PendingCall], PendingCall]
+    uncommitted: UncommittedState = field(default_factory=UncommittedState)
+    deferred_calls: WeakValueDictionary[str, PendingCall] = field(default_factory=WeakValueDictionary)
+    """The calls whose reply a later step gives, by id."""
+    site: str = ""
+    """The node's name, if it has a link."""
+
+    def awaiting_answer(self, id: str) -> PendingCall | None:
+        call = self.deferred_calls.get(id)
+        return call if call and call.is_open else None
+
+
 class RecordingStep:
     result: Message | None = None
-    deferred = warns = is_repeat = False
+    deferred = warns = False
+    keeps_outcome = True
+    """False where the outcome of its call is kept already, here or at another site."""
+    superseded: Sequence[tuple[str, str]] = ()
     _count = 0
 
-    def __init__(self, bus: Bus, lane: Lane, binding: Binding, exchange: Exchange, work: Stored | PendingCall) -> None:
-        self._bus, self._lane, self._binding, self._exchange, self._work = bus, lane, binding, exchange, work
+    def __init__(self, bus: StepServices, binding: Binding, exchange: Exchange, work: Stored | PendingCall) -> None:
+        self._bus, self._binding, self._exchange, self._work = bus, binding, exchange, work
         self.pending = work if isinstance(work, PendingCall) else None
         self.time = bus.clock.time()
         self.sends: list[Outgoing] = []
@@ -53,7 +74,7 @@ class RecordingStep:
     def state(self) -> StepState:
         if not self._binding.endpoint.stateful:
             raise TypeError("State and timers need `stateful = True` on the endpoint's class.")
-        return StepState(self._bus.store, self._binding.address.key, self._lane.uncommitted_state)
+        return StepState(self._bus.store, self._binding.address.key, self._bus.uncommitted)
 
     def send(
         self,
@@ -107,7 +128,7 @@ class RecordingStep:
         )
         if not self.pending or self._exchange.key:
             exchange = msgspec.structs.replace(exchange, key=key_of_call(exchange))
-        chain = (*(self.pending.chain if self.pending else ()), self._lane)
+        chain = (*(self.pending.chain if self.pending else ()), self._binding.address.key)
         call = PendingCall(exchange, timeout or wired.timeout, chain, review)
         self.last_progress = self._bus.clock.monotonic() + call.timeout
         call.root = self._work.root if isinstance(self._work, PendingCall) else self._work
@@ -125,7 +146,7 @@ class RecordingStep:
     def defer(self) -> str:
         self.deferred = True
         if self.pending:
-            self._bus.expect_answer(self.pending)
+            self._bus.deferred_calls[self.pending.id] = self.pending
         return msgspec.json.encode(msgspec.structs.replace(self._exchange, message=Message())).decode()
 
     def answer(self, token: str, reply: Message | Rejected | None) -> bool:
@@ -159,6 +180,9 @@ class RecordingStep:
         self.notes.append(summary)
         self.warns |= warn
 
+    def supersede(self, exchange_id: str, why: str) -> None:
+        self.superseded = [*self.superseded, (exchange_id, fit_to_show(why, SUMMARY_LIMIT))]
+
     def progress(self) -> None:
         self.last_progress = self._bus.clock.monotonic()
 
@@ -176,10 +200,10 @@ class RecordingStep:
         return output if isinstance(output, Output) else Output("", output, timeout=self._binding.settings.seconds)
 
     def _not_wired(self, name: str) -> str:
-        return (
-            f'The output "{name}" of {self._binding.name} is not wired. '
-            f"Add a <consumes> with <s:output>{name}</s:output> to its unit, deploy it, and retry."
-        )
+        remedy = f"Add a <consumes> with <s:output>{name}</s:output> to its unit"
+        if self._binding.address.service.startswith("{urn:sidings:flows}"):
+            remedy = f'Add a step after it, or name {name} under its "outputs"'
+        return f'The output "{name}" of {self._binding.name} is not wired. {remedy}, deploy it, and retry.'
 
     def _store(self, exchange: Exchange, output: object, why: str = "") -> str:
         if exchange.target.service == UNWIRED:

@@ -19,6 +19,7 @@ from sidings.api import (
     Attachment,
     DescriptorError,
     Endpoint,
+    Exchange,
     HttpHandler,
     Message,
     Offer,
@@ -71,7 +72,7 @@ class EndpointContext:
     find_siblings: Callable[[], list[Endpoint[Any]]] = list
     _modules: ModuleSpace | None = None
     _leased_in: list[int] = field(default_factory=list)
-    """For each lease that it holds, the generation of the bus. A failed commit ends both."""
+    """For each lease that it holds, the epoch of the bus. A failed commit ends both."""
 
     @property
     def home(self) -> Path:
@@ -136,8 +137,8 @@ class EndpointContext:
         self._refuse_while_paused()
         addressed = [(offer, self._output_for(offer)) for offer in offers]
         facts = {f"kept:{name}": value for name, value in (keep or {}).items()}
-        generation = min(self._leased_in, default=None)
-        return intake.accept(self.host.bus, self.name, self.node_name, addressed, generation, facts)
+        epoch = min(self._leased_in, default=None)
+        return intake.accept(self.host.bus, self.name, self.node_name, addressed, epoch, facts)
 
     def remember(self, key: str) -> bool:
         change = Change(key=derived_id(key))
@@ -158,6 +159,9 @@ class EndpointContext:
 
     def held(self, order_key: str) -> list[str]:
         return self.host.bus.store.held_with_key(order_key)
+
+    def held_here(self) -> list[Exchange]:
+        return self.host.bus.store.held_at(self.name)
 
     def call(
         self,
@@ -187,15 +191,15 @@ class EndpointContext:
         if not store.database.shared:
             yield True
             return
-        ours, generation = bus.write(lambda _: (store.membership.lease(lease), bus.pump.generation))
+        ours, epoch = bus.write(lambda _: (store.membership.lease(lease), bus.epoch))
         if not ours:
             yield False
             return
-        self._leased_in.append(generation)
+        self._leased_in.append(epoch)
         try:
             yield True
         finally:
-            self._leased_in.remove(generation)
+            self._leased_in.remove(epoch)
             bus.write(lambda _: store.membership.end_lease(lease))
 
     def subscribe(self, queue: str, wants: Callable[[Message], bool] | None = None) -> None:

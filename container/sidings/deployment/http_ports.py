@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from sidings.bus.http import HttpServer
+    from sidings.http.server import HttpServer
 
 
 class HttpPorts:
@@ -16,7 +16,7 @@ class HttpPorts:
     @property
     def server(self) -> HttpServer:
         if self._server is None:
-            from sidings.bus.http import HttpServer
+            from sidings.http.server import HttpServer
 
             self._server = HttpServer()
         return self._server

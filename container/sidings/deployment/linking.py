@@ -12,23 +12,23 @@ from typing import Any
 from sidings.api import Address, Outage, Provider, Rejected, import_extra
 from sidings.bus.binding import Binding
 from sidings.bus.journal import fit_to_show
-from sidings.bus.link import names
-from sidings.bus.link.broker import Broker
-from sidings.bus.link.new_queues import NewQueues
-from sidings.bus.link.parts import Parts
-from sidings.bus.link.publisher import Publisher
-from sidings.bus.link.receiver import Intake, Receiver
-from sidings.bus.link.reporter import Reporter
-from sidings.bus.link.returns import Returns
-from sidings.bus.link.sending import Elsewhere
-from sidings.bus.link.sites import Sites
-from sidings.bus.link.tickets import Tickets
-from sidings.bus.link.wire import Report
 from sidings.bus.sources import Source
 from sidings.deployment.life_cycle import State
 from sidings.deployment.refusals import WrongUsage
 from sidings.exchange.address import QUEUES
 from sidings.exchange.exchange import new_id
+from sidings.link import names
+from sidings.link.broker import Broker
+from sidings.link.new_queues import NewQueues
+from sidings.link.parts import Parts
+from sidings.link.publisher import Publisher
+from sidings.link.receiver import Intake, Receiver
+from sidings.link.reporter import Reporter
+from sidings.link.returns import Returns
+from sidings.link.sending import Elsewhere
+from sidings.link.sites import Sites
+from sidings.link.tickets import Tickets
+from sidings.link.wire import Report
 from sidings.node.node import Node
 
 _TIDY_SECONDS = 600
@@ -82,7 +82,7 @@ class _Link:
         node.chores += [self._follow_deployments, self._keep_house]
         bus.activate([self._returns.binding])
         elsewhere = cache(self._elsewhere)
-        bus.reroute(lambda _: setattr(bus, "link", lambda address: elsewhere(names.plain_address(address))))
+        bus.link(lambda address: elsewhere(names.plain_address(address)))
         self._offers = self._offered()
         for source in self._sources:
             source.start()
@@ -130,7 +130,7 @@ class _Link:
         heartbeat = _SHARED_HEARTBEAT_SECONDS if self._node.store.database.shared else self._broker.heartbeat
         receiver = Receiver(self._broker, f"sidings {self._node.name} ({name})", heartbeat, wanted, self._new_queues)
         binding = Binding(receiver, Address(names.LINK.service, name), name)
-        source = Source(self._node.bus, binding, receiver, on_demand=on_demand)
+        source = Source(self._node.bus.poller, binding, receiver, on_demand=on_demand)
         receiver.wake = source.wake
         self._receivers.append(receiver)
         return source
@@ -162,8 +162,7 @@ class _Link:
 
     def _own_report(self) -> Report:
         node, read = self._node, self._node.store.database.read
-        with node.bus.lock:
-            parts: list[Any] = list(node.bus.lanes.values())
+        parts: list[Any] = list(node.bus.lanes.values())
         with node.administering:
             if self._closed:
                 raise Outage("The node is stopping.")
@@ -174,7 +173,7 @@ class _Link:
             [(held,)] = read(_HELD)
         down += [f"{each.binding.name}: {state.reason}" for each in parts if (state := each.down)]
         down += [f"{each.endpoint}: {each.what} is stuck" for each in node.bus.stuck()]
-        down += filter(None, [store.reason if (store := node.bus.pump.down) else None, node.bus.intake_closed])
+        down += filter(None, [store.reason if (store := node.bus.committer.down) else None, node.bus.intake_closed])
         return Report(
             self._version,
             waiting,

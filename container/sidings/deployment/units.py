@@ -33,8 +33,8 @@ class Units:
 
     def keys_of(self, units: Sequence[PlannedUnit]) -> set[str]:
         """Of the lanes that are still theirs: a successor may have taken one over."""
-        lanes = {each.binding: self._bus.lanes.get(each.binding.address.key) for each in _endpoints(units)}
-        return {binding.address.key for binding, lane in lanes.items() if lane and lane.binding is binding}
+        bindings = {each.binding for each in _endpoints(units)}
+        return {key for key, lane in self._bus.lanes.items() if lane.binding in bindings}
 
     def move(self, wanted: dict[PlannedUnit, State]) -> None:
         leaving = [unit for unit, state in wanted.items() if state is State.SHUTDOWN and unit.state != state]
@@ -79,7 +79,7 @@ class Units:
         for each in _endpoints([unit for unit, state in wanted.items() if state is State.STARTED]):
             consumer = each.binding.endpoint
             if isinstance(consumer, Consumer) and self._starts(consumer):
-                each.context.source = Source(self._bus, each.binding, consumer, on_demand=self._on_demand)
+                each.context.source = Source(self._bus.poller, each.binding, consumer, on_demand=self._on_demand)
                 with _reported(each):
                     consumer.start()
 

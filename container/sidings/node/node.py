@@ -34,12 +34,11 @@ from sidings.node.configuration import Configuration
 from sidings.node.home import FileLock, Home
 from sidings.node.spans import Spans
 from sidings.node.upkeep import Upkeep
-from sidings.store.one_run import StoreForOneRun
 from sidings.store.sqlite import Sqlite
 from sidings.store.store import Store, open_database
 
 if TYPE_CHECKING:
-    from sidings.bus.http import HttpServer
+    from sidings.http.server import HttpServer
 
 _BORROWER_WAIT = 30
 log = logging.getLogger(__name__)
@@ -111,17 +110,15 @@ class Node:
         database = open_database(self.configuration.store, self.home.path)
         if isinstance(database, Sqlite):
             self._lock_store(database.path)
-        self.store = (
-            StoreForOneRun(database, self.home_id, self.name, began=self.started_at, sources=f"{SOURCES}:")
-            if self.mode is ONCE
-            else Store(database, self.home_id, self.name)
-        )
+        self.store = Store(database, self.home_id, self.name)
+        if self.mode is ONCE:
+            # A flow that is slower than its timer would otherwise never catch up.
+            self.store.postpone_timers(f"{SOURCES}:", after=self.started_at)
         self._cleanup.callback(self.store.close)
-        self.bus = Bus(self.store, self.clock, self.home.path, self.home_id)
-        self.bus.site = self.name if self.configuration.link else ""
+        self.bus = Bus(self.store, self.clock, self.home.path, self.home_id, retries_outages=self.mode is not ONCE)
+        self.bus.services.site = self.name if self.configuration.link else ""
         if self.mode is not STEPPED:
-            self.bus.on_death = lambda: os._exit(os.EX_SOFTWARE)
-        self.bus.retries_outages = self.mode is not ONCE
+            self.bus.committer.on_death = lambda: os._exit(os.EX_SOFTWARE)
         if self.configuration.traces and self.mode.delivers:
             spans = Spans(self.configuration.traces, self.name)
             self._cleanup.callback(spans.close)
@@ -229,11 +226,11 @@ class Node:
     def poll_until_idle(self, sources: Callable[[], list[Source]], *, through_retries: bool = False) -> None:
         """Polls and works until a whole round brings nothing new."""
         while True:
-            before = self.bus.pump.commits
+            before = self.bus.committer.commits
             for wait in [source.request() for source in sources()]:
                 wait()
             self.bus.wait_until_idle(through_retries=through_retries)
-            if self.bus.pump.commits == before:
+            if self.bus.committer.commits == before:
                 return
 
     def _node_values(self) -> dict[str, str]:

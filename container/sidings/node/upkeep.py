@@ -69,19 +69,9 @@ class Upkeep:
         return history
 
     def _prune_some(self, history: ClockHistory) -> int:
-        run, settings = self._bus.store.database.execute, self._configuration
-        # The journal's time has no index: its oldest rows are its first, but for those that a wrong clock put ahead.
-        journal = run(
-            "DELETE FROM sidings_journal WHERE time < ? AND position IN"
-            " (SELECT position FROM sidings_journal WHERE time <= ? ORDER BY position LIMIT ?) RETURNING 1",
-            history.cutoff(settings.keep_journal.total_seconds()),
-            history.seen,
-            _ROWS_PER_COMMIT,
+        store, settings = self._bus.store, self._configuration
+        journal = store.prune_journal(
+            history.cutoff(settings.keep_journal.total_seconds()), history.seen, _ROWS_PER_COMMIT
         )
-        keys = run(
-            "DELETE FROM sidings_accepted WHERE key IN (SELECT key FROM sidings_accepted WHERE time < ? LIMIT ?)"
-            " RETURNING 1",
-            history.cutoff(settings.keep_keys.total_seconds()),
-            _ROWS_PER_COMMIT,
-        )
-        return max(len(journal), len(keys))
+        keys = store.prune_keys(history.cutoff(settings.keep_keys.total_seconds()), _ROWS_PER_COMMIT)
+        return max(journal, keys)

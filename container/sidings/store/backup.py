@@ -19,7 +19,7 @@ from sidings.store.sqlite import Sqlite
 
 def copy_sqlite(database: Sqlite, target: Path) -> None:
     target.touch(0o600)
-    with database.reading() as connection, closing(sqlite3.connect(target)) as copy:
+    with database.connect() as connection, closing(sqlite3.connect(target)) as copy:
         driver: Any = connection.connection.driver_connection
         driver.backup(copy)
 

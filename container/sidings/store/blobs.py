@@ -10,7 +10,7 @@ import time
 import weakref
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -22,7 +22,7 @@ from sidings.exchange.crash_points import crash_point
 from sidings.exchange.exchange import new_id
 from sidings.exchange.message import Attachment, Blob
 from sidings.store import tables
-from sidings.store.database import Database, Row, StoreDown
+from sidings.store.database import Database, StoreDown
 from sidings.store.folders import sync_folder
 
 INLINE_LIMIT = 64 * 1024
@@ -47,8 +47,6 @@ class Blobs(ABC):
         self._lock = threading.Lock()
         self._keepers: list[object] = []
         self.maybe_unused: deque[str] = deque()
-        self.released: list[list[Row]] = []
-        """The deferred results of statements that dropped references. Only the writer's thread uses it."""
 
     @contextmanager
     def all_kept(self) -> Iterator[None]:
@@ -86,10 +84,18 @@ class Blobs(ABC):
             self._write(handle.id, parts())
         return Attachment(name, size, digest.hexdigest(), media_type, blob=handle)
 
+    def refer(self, holders: Sequence[tuple[str, Sequence[Blob]]]) -> None:
+        """In the writer's transaction, as `release` is. A holder is the name by which a row refers to its blobs."""
+        statement = "INSERT INTO sidings_blob_references (holder, blob) {rows} ON CONFLICT DO NOTHING"
+        references = {(holder, blob.id) for holder, blobs in holders for blob in blobs}
+        self._database.execute_rows(statement, "text text", list(references))
+
+    def release(self, holders: Sequence[str | None]) -> None:
+        statement = "DELETE FROM sidings_blob_references WHERE holder IN ({rows}) RETURNING blob"
+        released = self._database.execute_rows(statement, "text", [(each,) for each in holders if each])
+        self.maybe_unused.extend([id for (id,) in released])
+
     def needs_sweeping(self) -> bool:
-        """Between transactions."""
-        while self.released:
-            self.maybe_unused.extend([id for (id,) in self.released.pop()])
         return bool(self.maybe_unused)
 
     def sweep(self) -> None:
@@ -180,7 +186,7 @@ class TableBlobs(Blobs):
         return io.BufferedReader(_Parts(self._database, id))
 
     def _write(self, id: str, parts: Iterable[bytes]) -> None:
-        with self._database.reading() as connection:
+        with self._database.connect() as connection:
             connection.execute(sa.insert(tables.blobs), {"id": id, "touched_at": time.time()})
             for number, part in enumerate(parts):
                 connection.execute(sa.insert(tables.blob_parts), {"blob": id, "number": number, "data": part})

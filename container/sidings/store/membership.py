@@ -11,15 +11,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from sidings.exchange.exchange import new_id
-from sidings.store.database import Database, StoreDown, sqlstate
+from sidings.store.database import Database, StoreDown
 
 HEARTBEAT = 1.0
 SILENCE_LIMIT = 8.0
 _NOW = "extract(epoch FROM clock_timestamp())"
-# The division makes the server itself refuse the statements that are already on their way behind this one.
-_CHECK_IN = f"""WITH late AS (UPDATE sidings_nodes SET seen = {_NOW} WHERE instance = ? AND seen < {_NOW} - 2)
-    SELECT bool_or(has_company), 1 / count(*) FROM sidings_nodes WHERE instance = ?"""
-_DIVISION_BY_ZERO = "22012"
+_CHECK_IN = f"""WITH late AS (UPDATE sidings_nodes SET seen = {_NOW} WHERE instance = $1 AND seen < {_NOW} - 2)
+    SELECT has_company FROM sidings_nodes WHERE instance = $1"""
+_TAKEN_OVER = "This node's work was taken over: it was silent too long, or a copy of its home is running."
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +40,8 @@ class Alone:
     def transaction(self, commit: AbstractContextManager[None] | None) -> AbstractContextManager[sa.Connection]:
         return self._database.transaction(commit)
 
-    def review(self, taken: Callable[[], Sequence[int]]) -> bool:
-        """At each heartbeat, with the positions that the lanes hold. True if they must read their channels anew."""
-        return False
+    def review(self, taken: Callable[[], Sequence[int]]) -> None:
+        """At each heartbeat, with the positions that the lanes hold."""
 
     def start_over(self) -> None: ...
 
@@ -80,25 +78,18 @@ class Member(Alone):
 
     @contextmanager
     def transaction(self, commit: AbstractContextManager[None] | None) -> Iterator[sa.Connection]:
-        try:
-            with self._database.transaction(commit) as connection:
-                if not self._joined:
-                    self._join()
-                own = self._database.defer(_CHECK_IN, self._instance, self._instance)
-                yield connection
-        except Exception as error:
-            if sqlstate(error) != _DIVISION_BY_ZERO:
-                raise
-            raise Fenced(
-                "This node's work was taken over: it was silent too long, or a copy of its home is running."
-            ) from None
+        with self._database.transaction(commit) as connection:
+            if not self._joined:
+                self._join()
+            if not (own := self._database.execute(_CHECK_IN, self._instance)):
+                raise Fenced(_TAKEN_OVER)
+            if own[0][0] and not self.claimant:
+                self.may_take = False
+            yield connection
         self._joined = True
-        [(has_company, _)] = own
-        if has_company and not self.claimant:
-            self.may_take = False
 
-    def review(self, taken: Callable[[], Sequence[int]]) -> bool:
-        run, before = self._database.execute, (self.claimant, self.may_take)
+    def review(self, taken: Callable[[], Sequence[int]]) -> None:
+        run = self._database.execute
         for name in self._expel(f"instance <> ? AND seen < {_NOW} - ?", self._instance, SILENCE_LIMIT):
             log.warning("node %s has been silent for %d s: its work goes to the others", name, SILENCE_LIMIT)
         others = run("SELECT is_sole FROM sidings_nodes WHERE instance <> ?", self._instance)
@@ -106,50 +97,50 @@ class Member(Alone):
             claim = "UPDATE sidings_exchanges SET claimant = ? WHERE position = ANY(?::int8[]) AND held_at IS NULL"
             run(claim, self._instance, list(taken()))
         alive = f"UPDATE sidings_nodes SET seen = {_NOW}, is_sole = ?, has_company = false WHERE instance = ?"
-        self._database.defer(alive, not others, self._instance)
+        self._database.execute(alive, not others, self._instance)
         self.claimant = self._instance if others else None
         self.may_take = not any(is_sole for (is_sole,) in others)
-        return (self.claimant, self.may_take) != before
 
     def leave(self) -> None:
         self._expel("home = ?", self._home)
 
     def _join(self) -> None:
         self.leave()
-        self._database.defer("UPDATE sidings_nodes SET has_company = true")
+        self._database.execute("UPDATE sidings_nodes SET has_company = true")
         join = f"INSERT INTO sidings_nodes VALUES (?, ?, ?, {_NOW}, false, false)"
-        self._database.defer(join, self._instance, self._home, self._name)
+        self._database.execute(join, self._instance, self._home, self._name)
         self.announce([""])
 
     def _expel(self, condition: str, *values: Any) -> list[str]:
         gone = self._database.execute(f"DELETE FROM sidings_nodes WHERE {condition} RETURNING instance, name", *values)
         for instance, _ in gone:
-            self._database.defer("UPDATE sidings_exchanges SET claimant = NULL WHERE claimant = ?", instance)
+            self._database.execute("UPDATE sidings_exchanges SET claimant = NULL WHERE claimant = ?", instance)
         return [name for _, name in gone]
 
     def lease(self, name: str) -> bool:
-        self._database.defer("INSERT INTO sidings_leases VALUES (?, ?) ON CONFLICT DO NOTHING", name, self._instance)
+        self._database.execute("INSERT INTO sidings_leases VALUES (?, ?) ON CONFLICT DO NOTHING", name, self._instance)
         is_ours = "SELECT 1 FROM sidings_leases WHERE name = ? AND holder = ?"
         return bool(self._database.execute(is_ours, name, self._instance))
 
     def end_lease(self, name: str) -> None:
-        self._database.defer("DELETE FROM sidings_leases WHERE name = ? AND holder = ?", name, self._instance)
+        self._database.execute("DELETE FROM sidings_leases WHERE name = ? AND holder = ?", name, self._instance)
 
     def release(self, positions: Sequence[int]) -> None:
-        if positions:
+        if positions and self.claimant:
             statement = "UPDATE sidings_exchanges SET claimant = NULL WHERE position = ANY(?::int8[]) AND claimant = ?"
-            self._database.defer(statement, list(positions), self._instance)
+            self._database.execute(statement, list(positions), self._instance)
 
     def announce(self, channels: Collection[str]) -> None:
         """An empty name says that this node has joined."""
         statement = "SELECT pg_notify('sidings', note) FROM ({rows}) AS notes(note)"
-        self._database.defer_rows(statement, "text", [(self._home + channel[:1900],) for channel in channels])
+        notes = [(self._home + channel[:1900],) for channel in channels if self.claimant]
+        self._database.execute_rows(statement, "text", notes)
 
     def listen(self, hear: Callable[[str], None], stopping: threading.Event) -> None:
         """Passes on what other nodes announce. It only cuts the delay: each heartbeat looks for work too."""
         while not stopping.is_set():
             try:
-                with self._database.reading() as connection:
+                with self._database.connect() as connection:
                     driver: Any = connection.connection.driver_connection
                     connection.detach()
                     driver.execute("LISTEN sidings")

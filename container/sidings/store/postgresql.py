@@ -1,16 +1,18 @@
-"""The store on PostgreSQL, where statements are sent ahead and rows travel as one array for each column."""
+"""The store on PostgreSQL, where many rows travel as one array for each column."""
 
+import re
 import struct
 from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import starmap
+from itertools import count, starmap
 from typing import Any
 
 import psycopg
 import sqlalchemy as sa
+from psycopg.adapt import Dumper
+from psycopg.pq import Format
 
-from sidings.store.database import Column, Database, Row
-from sidings.store.pipeline import Pipeline
+from sidings.store.database import Database, Row, StoreError
 
 _SESSION = (
     # A frozen node must not keep the writers' lock.
@@ -32,11 +34,9 @@ _length = struct.Struct("!i").pack
 
 class Postgresql(Database):
     shared = True
-    among = "= ANY(ARRAY({}))"
     # One writer at a time across all nodes makes position order commit order. Group commit keeps that cheap.
-    _begin = ("BEGIN", "SELECT pg_advisory_xact_lock(8316298452147593587)")
+    _begin = "BEGIN; SELECT pg_advisory_xact_lock(8316298452147593587)"
     _outages = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.InternalError)
-    _pipeline: Pipeline
 
     def __init__(self, url: sa.URL) -> None:
         engine = sa.create_engine(
@@ -46,49 +46,87 @@ class Postgresql(Database):
             pool_reset_on_return=None,
             connect_args=_CONNECTION,
         )
+        sa.event.listen(engine, "do_connect", lambda _, __, given, named: _Connection.connect(*given, **named))
         super().__init__(engine)
 
-    def defer(self, statement: str, *values: Any) -> list[Row]:
-        return self._pipeline.send_values(statement, values)
+    def execute_rows(self, statement: str, types: str, rows: Sequence[Row]) -> list[Row]:
+        if not rows:
+            return []
+        arrays = starmap(_array, zip(types.split(), zip(*rows, strict=True), strict=True))
+        return self.execute(_with_arrays(statement, types), *arrays)
 
-    def defer_columns(self, statement: str, types: str, columns: Sequence[Column]) -> list[Row]:
-        typed = zip(types.split(), columns, strict=True)
-        if len(columns[0]) == 1:
-            values = [None if value is None else _TYPES[kind][1](value) for kind, (value,) in typed]
-            return self._pipeline.send(_with_select(statement, types, "?::{}"), values)
-        return self._pipeline.send(_with_select(statement, types, "unnest(?::{}[])"), list(starmap(_array, typed)))
+    def lift_deadlines(self) -> None:
+        self.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        self._driver.answer_seconds = None
 
     def _connect_writer(self) -> sa.Connection:
         # If the writer had to reconnect, the idle readers are dead too.
         self.engine.dispose()
         connection = self.engine.connect()
+        # Through a pooler that shares sessions, two connections in turn reach the same one.
+        own = "SELECT pg_backend_pid()"
+        with self.engine.connect() as second:
+            first, other, again = (each.scalar(sa.text(own)) for each in (connection, second, connection))
+        if first == other or first != again:
+            connection.close()
+            raise StoreError(
+                "The store is behind a pooler that shares sessions, as PgBouncer does in transaction mode. "
+                "Connect to the server itself, or pool by session."
+            )
         connection.exec_driver_sql(_SESSION)
-        self._pipeline = Pipeline(connection.connection.driver_connection)
         return connection
 
-    def _settle(self) -> None:
-        self._pipeline.settle()
-
-    def _for_readers(self, statement: str) -> str:
-        return statement.replace("?", "%b")
-
-
-@cache
-def _with_select(statement: str, types: str, column: str) -> str:
-    return statement.format(rows=f"SELECT {', '.join(map(column.format, types.split()))}")
+    def _run(self, driver: Any, statement: str, values: Sequence[Any]) -> list[Row]:
+        # Prepared first, so that the server's idle timeout still runs if this node freezes while it sends the values.
+        cursor = psycopg.RawCursor(driver).execute(_numbered(statement), values, prepare=True, binary=True)
+        return cursor.fetchall() if cursor.pgresult and cursor.pgresult.ntuples else []
 
 
-def _array(kind: str, values: Column) -> bytes:
-    """In binary form. psycopg's own dumper of lists would take longer than the server does to store the rows."""
+class _Connection(psycopg.Connection[Any]):
+    answer_seconds: float | None = 30.0
+    """A server that is silent for so long is taken to be down."""
+
+    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+        try:
+            return super().wait(gen, interval, self.answer_seconds if timeout is None else timeout)
+        except psycopg.errors._WaitTimeout:
+            if timeout is not None:
+                raise
+            self.pgconn.finish()
+            raise psycopg.OperationalError(f"the server gave no answer for {self.answer_seconds:g} s") from None
+
+
+class _Array(bytes):
+    """In binary form. psycopg's own dumper of lists takes longer than the server does to store the rows."""
+
+
+class _ArrayDumper(Dumper):
+    format = Format.BINARY
+
+    def dump(self, obj: Any) -> Any:
+        return obj
+
+
+psycopg.adapters.register_dumper(_Array, _ArrayDumper)
+
+
+def _array(kind: str, values: Sequence[Any]) -> _Array:
     oid, encode = _TYPES[kind]
     parts = [struct.pack("!5i", 1, 0, oid, len(values), 1)]
-    if None not in values:
-        data = list(map(encode, values))
-        if len(set(map(len, data))) == 1:
-            return _length(len(data[0])).join(parts + data)
     for value in values:
         if value is None:
             parts.append(_length(-1))
         else:
             parts += _length(len(encoded := encode(value))), encoded
-    return b"".join(parts)
+    return _Array(b"".join(parts))
+
+
+@cache
+def _with_arrays(statement: str, types: str) -> str:
+    return statement.replace("{rows}", f"SELECT {', '.join(f'unnest(?::{each}[])' for each in types.split())}")
+
+
+@cache
+def _numbered(statement: str) -> str:
+    numbers = count(1)
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", statement)

@@ -1,14 +1,15 @@
-"""The store as a SQLite file, where deferred statements run back to back."""
+"""The store as a SQLite file."""
 
 import sqlite3
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
-from sidings.store.database import Column, Database, Row, StoreDown, StoreError
+from sidings.store.database import Database, Row, StoreDown, StoreError
 
 _ROWS_PER_STATEMENT = 512
 _WRITER = (
@@ -16,15 +17,12 @@ _WRITER = (
     # Room for the largest usual commit, so that no page is written twice.
     *("cache_size=-12000", "wal_autocheckpoint=4000", "temp_store=MEMORY", "secure_delete=FAST"),
 )
-_Statement = tuple[str, Sequence[Any], list[Row]]
 
 
 class Sqlite(Database):
     shared = False
-    among = "IN ({})"
-    _begin = ("BEGIN IMMEDIATE",)
+    _begin = "BEGIN IMMEDIATE"
     _outages = (sqlite3.OperationalError,)
-    _driver: Any
 
     def __init__(self, path: Path) -> None:
         if sqlite3.sqlite_version_info < (3, 35):
@@ -41,33 +39,21 @@ class Sqlite(Database):
         )
         sa.event.listen(engine, "connect", lambda driver, _: driver.execute("PRAGMA query_only=ON"))
         super().__init__(engine)
-        self._deferred: list[_Statement] = []
-        self._last: list[_Statement] = []
         self._files: dict[Path, int | None] = {}
 
-    def defer(self, statement: str, *values: Any) -> list[Row]:
+    def execute_rows(self, statement: str, types: str, rows: Sequence[Row]) -> list[Row]:
         returned: list[Row] = []
-        self._deferred.append((statement, values, returned))
-        return returned
-
-    def defer_to_the_end(self, query: str, *values: Any) -> list[Row]:
-        # After COMMIT, which would otherwise wait while each row takes the interpreter lock from the workers.
-        returned: list[Row] = []
-        self._last.append((query, values, returned))
-        return returned
-
-    def defer_columns(self, statement: str, types: str, columns: Sequence[Column]) -> list[Row]:
-        returned: list[Row] = []
-        width, total = len(columns), len(columns[0])
-        for start in range(0, total, _ROWS_PER_STATEMENT):
-            count = min(total - start, _ROWS_PER_STATEMENT)
+        for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+            some = rows[start : start + _ROWS_PER_STATEMENT]
             # Padded to a power of two, because preparing a statement costs more than running it.
-            padded = 1 << (count - 1).bit_length()
-            values: list[Any] = [count] * (width * padded + 1)
-            for place, column in enumerate(columns):
-                values[place : width * count : width] = column[start : start + count]
-            self._deferred.append((_with_values(statement, width, padded), values, returned))
+            width, padded = len(some[0]), 1 << (len(some) - 1).bit_length()
+            values = [*chain.from_iterable(some), *[0] * (width * (padded - len(some))), len(some)]
+            returned += self._run(self._driver, _with_values(statement, width, padded), values)
         return returned
+
+    def _run(self, driver: Any, statement: str, values: Sequence[Any]) -> list[Row]:
+        rows: list[Row] = driver.execute(statement, values).fetchall()
+        return rows
 
     def _connect_writer(self) -> sa.Connection:
         # Before 3.51.3, SQLite can lose commits when two connections write and checkpoint at once.
@@ -75,31 +61,19 @@ class Sqlite(Database):
         connection = self.engine.connect()
         for pragma in _WRITER:
             connection.exec_driver_sql(f"PRAGMA {pragma}").close()
-        self._driver = connection.connection.driver_connection
         return connection
 
-    def _settle(self) -> None:
-        deferred, self._deferred = self._deferred, []
-        for statement, values, returned in deferred:
-            returned += self._driver.execute(statement, values).fetchall()
-
     def _commit(self) -> None:
-        self.defer("COMMIT")
-        self._deferred, self._last = self._deferred + self._last, []
-        self._settle()
+        super()._commit()
         # After the commit, since one that went to a deleted file has stored nothing.
         self._refuse_if_gone()
-        self._files = self._files or {each: _inode(each) for each in (self.path, Path(f"{self.path}-wal"))}
+        if len(self._files) < 2:
+            self._files = {each: _inode(each) for each in (self.path, Path(f"{self.path}-wal"))}
 
     def _refuse_if_gone(self) -> None:
         for path, inode in self._files.items():
             if _inode(path) != inode:
                 raise StoreDown(f"The store's file {path} was deleted or replaced. Put it back, or restart the node.")
-
-    def _roll_back(self) -> None:
-        self._deferred, self._last = [], []
-        if self._driver.in_transaction:
-            super()._roll_back()
 
     def _close_writer(self) -> None:
         super()._close_writer()
@@ -117,4 +91,4 @@ def _inode(path: Path) -> int | None:
 @cache
 def _with_values(statement: str, width: int, count: int) -> str:
     values = ",".join([f"({','.join('?' * width)})"] * count)
-    return statement.format(rows=f"SELECT * FROM (VALUES {values}) WHERE true LIMIT ?")
+    return statement.replace("{rows}", f"SELECT * FROM (VALUES {values}) WHERE true LIMIT ?")

@@ -1,27 +1,28 @@
-"""Opens a store, and reads and writes what the bus needs of it."""
+"""The store's operations by name, each with its SQL. A result is there when the call returns."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from itertools import starmap
+from math import inf
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import sqlalchemy as sa
 
 from sidings.api import Address, Exchange, Message, import_extra, redact
 from sidings.exchange.exchange import new_id
 from sidings.exchange.message import Blob
-from sidings.store import changes
 from sidings.store.blobs import Blobs, FileBlobs, TableBlobs
-from sidings.store.changes import Change, Outgoing
+from sidings.store.changes import Change, Outgoing, Stored
 from sidings.store.codec import DAMAGE, Codec, order_column
-from sidings.store.database import Database, Row, StoreError
+from sidings.store.database import Database, Row, StoreDown, StoreError
 from sidings.store.membership import Alone, Member
 from sidings.store.sqlite import Sqlite
-from sidings.store.taking import Wanted, claim_next, read_next
+from sidings.store.taking import CLAIM_ON_POSTGRESQL, READ_ON_POSTGRESQL, READ_ON_SQLITE
 from sidings.store.upgrade import upgrade
+from sidings.store.writing import Writer
 
 _TIMERS_PER_COMMIT = 1000
 # Skips along the index, so that a long backlog costs nothing.
@@ -75,66 +76,112 @@ class Store:
             self.blobs = TableBlobs(database)
             self.membership = Member(database, home_id, node_name)
         self.codec = Codec(self.blobs)
+        self._writer = Writer(database, self.blobs)
+        self._timers_wanted: tuple[str, float] = ("", inf)
 
     def close(self) -> None:
         self.database.close()
 
-    def write(self, batch: Sequence[Change], now: float) -> None:
-        self.blobs.released.append(changes.write(self.database, batch, now))
+    # Exchanges
 
-    def take(self, wanted: Wanted) -> list[Row]:
-        """Deferred, as the next two are."""
-        claimant = self.membership.claimant
-        return claim_next(self.database, wanted, claimant) if claimant else read_next(self.database, wanted)
+    def write(self, changes: Sequence[Change], now: float) -> None:
+        self._writer.write(changes, now)
 
-    def last_position(self) -> list[Row]:
-        """The sends of one `write` have consecutive positions, so this tells each of theirs."""
-        return self.database.defer("SELECT coalesce(max(position), 0) FROM sidings_exchanges")
+    def take(
+        self, channels: list[str], blockers: list[str], except_keys: list[str], after: int, most: int, size: int
+    ) -> tuple[list[Stored], int]:
+        """A lane's next exchanges, and the position up to which it has now looked."""
+        run, lists = self.database.execute, (channels, blockers, except_keys)
+        if not self.membership.may_take:
+            return [], after
+        if self.membership.claimant:
+            rows = run(CLAIM_ON_POSTGRESQL, *lists, self.membership.claimant, most, size)
+        elif self.database.shared:
+            rows = run(READ_ON_POSTGRESQL, *lists, after, most, size)
+        else:
+            rows = run(READ_ON_SQLITE, *(json.dumps(each, ensure_ascii=False) for each in lists), after, most, size)
+        rows.sort()
+        # Whatever is blocked then lies behind the cursor, and costs nothing until a rewind.
+        [(last,)] = [rows[-1][:1]] if rows else run("SELECT max(position) FROM sidings_exchanges")
+        return list(starmap(Stored, rows)), max(last or 0, after)
 
-    def any_blocked(self, order_keys: Collection[str]) -> list[Row]:
-        statement = "SELECT 1 FROM sidings_exchanges WHERE blocks AND order_key IN ({rows}) LIMIT 1"
-        return self.database.defer_rows(statement, "text", [(key,) for key in order_keys])
+    def body(self, position: int) -> bytes:
+        for (body,) in self.database.read("SELECT body FROM sidings_exchanges WHERE position = ?", position):
+            return bytes(body)
+        raise StoreDown("Another node has taken this exchange over.")
 
-    def exchange_or_husk(self, id: str, channel: str, body: bytes) -> Exchange:
+    def exchange_or_placeholder(self, body: bytes, id: str = "", channel: str = "|||") -> Exchange:
         """For operators, who must be able to see and discard even a row that is damaged."""
         try:
             return self.codec.exchange(body)
         except DAMAGE:
             return Exchange(id, Address.of_channel(channel), Message(body, "application/octet-stream"))
 
-    def release_blobs(self, holders: Sequence[str | None]) -> None:
-        """For rows that were deleted other than by a step."""
-        self.blobs.released.append(changes.release_blobs(self.database, [(each,) for each in holders if each]))
-
     def move_blobs(self, holder: str | None, blobs: Sequence[Blob]) -> str | None:
         """For a row whose body is rewritten. Returns its new holder."""
-        self.release_blobs([holder])
-        holder = new_id()
-        changes.refer_to_blobs(self.database, list({(holder, blob.id) for blob in blobs}))
+        self.blobs.release([holder])
+        self.blobs.refer([(holder := new_id(), blobs)])
         return holder if blobs else None
+
+    def held_with_key(self, order_key: str) -> list[str]:
+        query = "SELECT position, id FROM sidings_exchanges WHERE held_at IS NOT NULL AND order_key = ?"
+        return [id for _, id in sorted(self.database.read(query, order_column(order_key)))]
+
+    def held_at(self, place: str) -> list[Exchange]:
+        query = "SELECT position, id, channel, body FROM sidings_exchanges WHERE held_at IS NOT NULL AND place = ?"
+        rows = sorted(self.database.read(query, place))
+        return [self.exchange_or_placeholder(body, id, channel) for _, id, channel, body in rows]
+
+    def count_crash(self, positions: Sequence[int]) -> None:
+        statement = "UPDATE sidings_exchanges SET crashes = crashes + 1 WHERE position IN ({rows})"
+        self.database.execute_rows(statement, "int8", list(zip(positions)))
 
     def channels(self) -> list[str]:
         return [channel for (channel,) in self.database.execute(_CHANNELS)]
 
+    # Timers
+
+    def postpone_timers(self, owners: str, after: float) -> None:
+        """Leaves for another run the timers that fall due after this time, of the owners whose names begin so."""
+        self._timers_wanted = owners, after
+
     def fire_timers(self, now: float) -> Change:
         """The exchanges of the timers that are due. Each entry stays until its step, so it can still be cancelled."""
-        due = "SELECT owner, key, value FROM sidings_state WHERE due <= ? ORDER BY due, key LIMIT ?"
-        rows = self.database.execute(due, now, _TIMERS_PER_COMMIT)
+        rows = self._next_timers(now, _TIMERS_PER_COMMIT)
         fired = "UPDATE sidings_state SET due = NULL WHERE (owner, key) IN ({rows})"
-        self.database.defer_rows(fired, "text bytea", [row[:2] for row in rows])
-        return Change(sends=[Outgoing.of(self.codec.exchange(value)) for _, _, value in rows])
+        self.database.execute_rows(fired, "text bytea", [(owner, key) for _, owner, key, _ in rows])
+        return Change(sends=[Outgoing.of(self.codec.exchange(value)) for *_, value in rows])
 
-    def next_due(self) -> list[Row]:
-        """Deferred."""
-        return self.database.defer("SELECT min(due) FROM sidings_state WHERE due IS NOT NULL")
+    def next_due(self) -> float:
+        return min((float(due) for due, *_ in self._next_timers(inf, 1)), default=inf)
 
-    def count_crash(self, positions: Sequence[int]) -> None:
-        statement = "UPDATE sidings_exchanges SET crashes = crashes + 1 WHERE position IN ({rows})"
-        self.database.defer_rows(statement, "int8", [(each,) for each in positions])
+    def _next_timers(self, until: float, most: int) -> list[Row]:
+        query = """SELECT due, owner, key, value FROM sidings_state
+            WHERE due <= ? AND (substr(owner, 1, ?) <> ? OR due <= ?) ORDER BY due, key LIMIT ?"""
+        owners, after = self._timers_wanted
+        return self.database.execute(query, until, len(owners), owners, after, most)
+
+    # Keys, and the journal
 
     def first_outcome(self, key: str) -> list[bytes | None]:
-        """Empty if no call had this key. The outcome is None while the reply is deferred."""
+        """Empty if the key is not known. The outcome is None for an offer, and while a call's reply is deferred."""
         return [each for (each,) in self.database.read("SELECT outcome FROM sidings_accepted WHERE key = ?", key)]
+
+    def prune_keys(self, before: float, most: int) -> int:
+        statement = """DELETE FROM sidings_accepted
+            WHERE key IN (SELECT key FROM sidings_accepted WHERE time < ? LIMIT ?) RETURNING key, outcome IS NOT NULL"""
+        pruned = self.database.execute(statement, before, most)
+        self.blobs.release([key for key, has_outcome in pruned if has_outcome])
+        return len(pruned)
+
+    def prune_journal(self, before: float, latest: float, most: int) -> int:
+        """Its time has no index. Its oldest rows are its first, but for those that a wrong clock put past `latest`."""
+        statement = """DELETE FROM sidings_journal WHERE time < ?
+            AND position IN (SELECT position FROM sidings_journal WHERE time <= ? ORDER BY position LIMIT ?)
+            RETURNING 1"""
+        return len(self.database.execute(statement, before, latest, most))
+
+    # State and facts
 
     def state_value(self, owner: str, key: bytes) -> bytes | None:
         rows = self.database.read("SELECT value FROM sidings_state WHERE owner = ? AND key = ?", owner, key)
@@ -143,10 +190,6 @@ class Store:
     def state_page(self, owner: str, start: bytes, end: bytes, count: int) -> list[tuple[bytes, bytes]]:
         statement = "SELECT key, value FROM sidings_state WHERE owner = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?"
         return self.database.read(statement, owner, start, end, count)
-
-    def held_with_key(self, order_key: str) -> list[str]:
-        query = "SELECT position, id FROM sidings_exchanges WHERE held_at IS NOT NULL AND order_key = ?"
-        return [id for _, id in sorted(self.database.read(query, order_column(order_key)))]
 
     def stamp(self, now: float, count: int) -> int:
         last = self.database.execute("SELECT value FROM sidings_facts WHERE name = 'stamp'")
@@ -167,6 +210,4 @@ class Store:
 
     def set_fact(self, name: str, value: Any) -> None:
         """None removes it."""
-        self.database.execute("DELETE FROM sidings_facts WHERE name = ?", name)
-        if value is not None:
-            self.database.execute("INSERT INTO sidings_facts VALUES (?, ?)", name, msgspec.json.encode(value).decode())
+        self._writer.set_facts({name: value})

@@ -27,8 +27,7 @@ def upgrade(database: Database) -> None:
             return
         if found and found > wanted:
             raise StoreError(f"The store has format {found}, and this Sidings knows up to {wanted}. Upgrade Sidings.")
-        if database.shared:
-            database.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        database.lift_deadlines()
         if found:
             log.warning("upgrading the store to format %s. Its backup is %s", wanted, _back_up(database, found))
 
@@ -40,6 +39,7 @@ def upgrade(database: Database) -> None:
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         with _alembic:
             command.upgrade(config, wanted)
+    database.close()
 
 
 def _back_up(database: Database, revision: str) -> str:

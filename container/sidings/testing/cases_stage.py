@@ -110,8 +110,7 @@ class Stage:
         harness.drain()
         while waited < _SETTLING_SECONDS:
             waits = [each.last.again_in for each in harness.node.sources if each.last and each.last.pending]
-            with harness.node.bus.lock:
-                waits += [_RETRY_TICK for lane in harness.node.bus.lanes.values() if lane.awaits_retry]
+            waits += [_RETRY_TICK for lane in harness.node.bus.lanes.values() if lane.awaits_retry]
             if not waits:
                 return
             harness.clock.advance(seconds := max(min(waits), 0.1))

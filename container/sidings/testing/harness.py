@@ -63,10 +63,7 @@ class FakeClock(Clock):
         end = self._time + seconds
         self._harness.drain()
         while self._time < end:
-            bus = self._harness.node.bus
-            with bus.lock:
-                due = [at for at in (bus.pump.next_timer, *bus.tick(self._time)) if at and at > self._time]
-            self._time = min([end, *due])
+            self._time = min(end, self._harness.node.bus.next_time())
             self._harness.drain()
 
     def jump(self, seconds: float) -> None:

@@ -12,7 +12,7 @@ from aiohttp import web
 
 from sidings.admin.operations import Admin
 from sidings.api import HttpHandler, Outage
-from sidings.bus.tally import BUCKETS
+from sidings.bus.metrics import BUCKETS
 
 if TYPE_CHECKING:
     from prometheus_client.core import Metric
@@ -27,15 +27,15 @@ class _Collector:
         from prometheus_client.utils import floatToGoString
 
         bus = self._admin.node.bus
-        tally = bus.tally
+        counted = bus.metrics
         steps = CounterMetricFamily("sidings_steps", "Steps, by how they ended.", labels=["endpoint", "outcome"])
-        for labels, count in list(tally.steps.items()):
+        for labels, count in list(counted.steps.items()):
             steps.add_metric(labels, count)
         yield steps
         latency = HistogramMetricFamily(
             "sidings_latency_seconds", "From an exchange's arrival in the store to its step's end.", labels=["endpoint"]
         )
-        for name, each in list(tally.latencies.items()):
+        for name, each in list(counted.latencies.items()):
             bounds = map(floatToGoString, BUCKETS)
             latency.add_metric([name], list(zip(bounds, accumulate(each.counts), strict=True)), each.total)
         yield latency

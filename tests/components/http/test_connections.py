@@ -11,7 +11,7 @@ import requests
 import processes
 from components.http.peers import connect
 from servers import wait_until
-from sidings.bus import http_connections
+from sidings.http import connections as http_connections
 
 HALF_A_HEAD = b"POST /in HTTP/1.1\r\nHost: te"
 HALF_A_BODY = b"POST /in HTTP/1.1\r\nHost: test\r\nContent-Length: 4\r\n\r\n<a"

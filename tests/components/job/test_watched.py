@@ -97,6 +97,25 @@ def test_a_node_of_another_name_on_the_same_folder_knows_a_repeat(sqlite, inbox,
     assert sqlite.count("t") == 2
 
 
+def test_files_that_update_one_table_load_in_the_order_taken(node, postgresql, inbox):
+    deploy(node, postgresql, inbox, UPSERT)
+    drop(node, inbox, large_csv=prices(*[1] * 20_000), bad_csv=prices("x"), small_csv=prices(2))
+    assert [each["file"] for each in node.held()] == ["bad.csv"]
+    assert postgresql.run("SELECT price FROM t WHERE sku = 'A0'") == [(2,)]
+
+
+def test_the_order_outlives_an_outage_and_a_clock_that_is_set_back(node, inbox, tmp_path):
+    database = servers.Database("sqlite", f"sqlite:///{tmp_path}/mount/shop.db")
+    deploy(node, database, inbox, UPSERT)
+    for price in range(4):
+        drop(node, inbox, **{f"list{price}_csv": prices(price)})
+        node.restart(down_for=-3600)
+    node.clock.advance(60)
+    (tmp_path / "mount").mkdir()
+    node.clock.advance(60)
+    assert (node.held(), database.run("SELECT price FROM t")) == ([], [(3,)])
+
+
 def test_an_older_file_that_a_step_before_the_job_held_names_the_newer(scripted_node, sqlite, inbox):
     node, mended = scripted_node, threading.Event()
 

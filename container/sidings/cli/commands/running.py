@@ -122,7 +122,7 @@ def _stop(stopping: threading.Event) -> None:
 
 
 def _open_admin_port(admin: Admin) -> str:
-    from sidings.bus.http import CannotListen
+    from sidings.http.server import CannotListen
     from sidings.web.site import serve_admin
 
     try:

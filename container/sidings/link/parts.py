@@ -10,9 +10,9 @@ import msgspec
 
 from sidings.api import BYTES, Attachment, Key, Message, Rejected, derived_id
 from sidings.bus.bus import Bus
-from sidings.bus.link.joined import Joined, Piece
-from sidings.bus.link.memory import Memory
-from sidings.bus.link.wire import Enclosure, PartHeading, Reply, Request, digest, read_body
+from sidings.link.joined import Joined, Piece
+from sidings.link.memory import Memory
+from sidings.link.wire import Enclosure, PartHeading, Reply, Request, digest, read_body
 from sidings.store.blobs import INLINE_LIMIT
 from sidings.store.changes import Change
 from sidings.store.codec import VALUE_LIMIT

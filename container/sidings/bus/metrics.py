@@ -21,7 +21,7 @@ class Latencies:
         self.total += seconds
 
 
-class Tally:
+class Metrics:
     def __init__(self) -> None:
         self.steps: Counter[tuple[str, str]] = Counter()
         """By endpoint and outcome."""

@@ -1,4 +1,4 @@
-"""A send reaches its lane without being read back, and must arrive just as if it had been."""
+"""What a lane reads from the store, and in what order."""
 
 import threading
 
@@ -7,7 +7,8 @@ import pytest
 from scripted import forward, output, provides, texts
 from servers import wait_until
 from sidings.api import Address, Message, Offer, Output, Rejected
-from sidings.bus import intake, lane
+from sidings.bus import intake
+from sidings.bus.scheduler.work import Limits
 
 
 def store(node, *offers, to="A"):
@@ -19,27 +20,13 @@ def numbered(numbers, key="one"):
     return [Offer("", Message(b"%d" % number), order_key=key) for number in numbers]
 
 
-def test_a_lane_that_is_up_to_date_reads_nothing(any_node, monkeypatch):
-    any_node.deploy_services(provides("A", forward) + output("B"))
-    arrived, received = threading.Semaphore(0), any_node.record("B", lambda _: arrived.release())
-    store(any_node, *numbered([0]))
-    any_node.drain()
-    reads, take = [], any_node.node.store.take
-    monkeypatch.setattr(any_node.node.store, "take", lambda wanted: reads.append(wanted) or take(wanted))
-    for number in range(1, 6):
-        assert arrived.acquire(timeout=30)
-        store(any_node, *numbered([number]))
-    wait_until(lambda: len(received) == 6)
-    assert (texts(received), reads) == (list("012345"), [])
-
-
-@pytest.mark.parametrize(("limit", "value"), [("WINDOW", 8), ("WINDOW_BYTES", 2000)])
+@pytest.mark.parametrize(("limit", "value"), [("window", 8), ("window_bytes", 2000)])
 def test_order_holds_when_a_lane_has_room_for_only_some(any_node, monkeypatch, limit, value):
     def fan_out(exchange, step):
         for part in range(int(exchange.message.content) % 13):
             step.send("out", Message(b"%s.%d" % (exchange.message.content, part)))
 
-    monkeypatch.setattr(lane, limit, value)
+    monkeypatch.setattr(any_node.node.bus._scheduler, "_limits", Limits(**{limit: value}))
     any_node.deploy_services(provides("A", fan_out) + output("B"))
     received = any_node.record("B")
     for number in range(0, 60, 2):

@@ -20,13 +20,13 @@ from sidings.api import (
 )
 from sidings.bus.binding import NO_UNIT
 from sidings.bus.bus import Bus
-from sidings.bus.link.names import OWN_USER, queue_for
-from sidings.bus.link.publisher import Publisher
-from sidings.bus.link.tickets import Tickets
-from sidings.bus.link.transfers import STUCK_SECONDS, Transfer
-from sidings.bus.link.wire import FORMAT, Contents, Request
 from sidings.bus.step import RecordingStep
 from sidings.exchange.exchange import ReplyTo
+from sidings.link.names import OWN_USER, queue_for
+from sidings.link.publisher import Publisher
+from sidings.link.tickets import Tickets
+from sidings.link.transfers import STUCK_SECONDS, Transfer
+from sidings.link.wire import FORMAT, Contents, Request
 
 _BEGINNING = (
     "SELECT time, subject FROM sidings_journal WHERE flow = ? AND subject IS NOT NULL ORDER BY position LIMIT 1"
@@ -49,7 +49,7 @@ class Elsewhere(Provider[Settings]):
     def handle(self, exchange: Exchange, step: Step) -> None:
         if call := (recording := cast(RecordingStep, step)).pending:
             # The provider's site keeps a call's key and outcome. A key kept here would leave a repeat with no answer.
-            recording.is_repeat = True
+            recording.keeps_outcome = False
             back = ReplyTo(self._bus.answers.own_address, None)
             exchange = replace(exchange, reply_to=back, deadline=self._bus.clock.time() + call.seconds_left)
         ticket = ""

@@ -11,14 +11,14 @@ import msgspec
 
 from sidings.api import Attachment
 from sidings.bus.bus import Bus
-from sidings.bus.link.joined import Joined, Piece
-from sidings.bus.link.memory import Memory
-from sidings.bus.link.names import Route
-from sidings.bus.link.publisher import publish
-from sidings.bus.link.wire import PART_SIZE, RESUME_SECONDS, PartHeading, Reply, Request, digest
+from sidings.link.joined import Joined, Piece
+from sidings.link.memory import Memory
+from sidings.link.names import Route
+from sidings.link.publisher import publish
+from sidings.link.wire import PART_SIZE, RESUME_SECONDS, PartHeading, Reply, Request, digest
 
 if TYPE_CHECKING:
-    from sidings.bus.link.line import Channel
+    from sidings.link.line import Channel
 
 STUCK_SECONDS = 600.0
 """A few parts may take this long on the slowest line."""

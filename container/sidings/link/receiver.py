@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sidings.api import Address, Consumer, Outage, Poll, Settings, import_extra
 from sidings.bus.binding import NO_UNIT
-from sidings.bus.link.broker import Broker
-from sidings.bus.link.names import Queue
-from sidings.bus.link.new_queues import NewQueues
-from sidings.bus.link.wire import Delivery
+from sidings.link.broker import Broker
+from sidings.link.names import Queue
+from sidings.link.new_queues import NewQueues
+from sidings.link.wire import Delivery
 
 if TYPE_CHECKING:
-    from sidings.bus.link.line import Channel, Line
+    from sidings.link.line import Channel, Line
 
 # `run --once` stays for what was waiting when it connected, unless nothing comes for this long.
 _PATIENCE_SECONDS = 120
@@ -109,7 +109,7 @@ class Receiver(Consumer[Settings]):
     def _subscribe(self, intakes: list[Intake]) -> None:
         if intakes:
             import_extra("pika", "amqp")
-            from sidings.bus.link.line import Line
+            from sidings.link.line import Line
 
             self._line = line = Line(self._broker, self._name, self._heartbeat, self._on_loss)
             line.open()

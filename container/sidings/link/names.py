@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sidings.api import Address, Rejected, local_name
 from sidings.bus.binding import INTERNAL
-from sidings.bus.link.wire import FORMAT, digest
+from sidings.link.wire import FORMAT, digest
 
 EXCHANGE = "sidings.link"
 OWN_USER = "site."

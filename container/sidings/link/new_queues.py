@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from sidings.api import Outage
 from sidings.bus.bus import Bus
-from sidings.bus.link.memory import Memory
-from sidings.bus.link.names import Queue
+from sidings.link.memory import Memory
+from sidings.link.names import Queue
 
 if TYPE_CHECKING:
-    from sidings.bus.link.line import Line
+    from sidings.link.line import Line
 
 SETTLE_SECONDS = 3.0
 """RabbitMQ writes a new quorum queue's name to disk up to this late. If it is killed before, the queue is lost."""

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from sidings.api import Outage, import_extra
-from sidings.bus.link.broker import Broker
-from sidings.bus.link.names import Route
-from sidings.bus.link.wire import Heading
+from sidings.link.broker import Broker
+from sidings.link.names import Route
+from sidings.link.wire import Heading
 
 if TYPE_CHECKING:
-    from sidings.bus.link.line import Channel, Line
+    from sidings.link.line import Channel, Line
 
 
 class Publisher:
@@ -54,7 +54,7 @@ class Publisher:
             # Those who waited here during a try that failed do not each try again.
             if self._line is None or (self._line.lost and self._line is before):
                 import_extra("pika", "amqp")
-                from sidings.bus.link.line import Line
+                from sidings.link.line import Line
 
                 line = Line(self.broker, f"sidings {self.site}", self.broker.heartbeat)
                 try:

@@ -10,18 +10,18 @@ import msgspec
 from msgspec.structs import replace
 
 from sidings.api import BYTES, JSON, Address, Exchange, Message, Outage, Rejected, derived_id
-from sidings.bus.binding import SUBJECT
 from sidings.bus.bus import Bus
 from sidings.bus.calls import from_answer
 from sidings.bus.journal import REASON_LIMIT, SUMMARY_LIMIT, fit_to_show, journal_entry
-from sidings.bus.link.flows import may_keep_flow
-from sidings.bus.link.joined import Piece
-from sidings.bus.link.names import check_sender, replies_queue
-from sidings.bus.link.parts import Parts, repeat_key
-from sidings.bus.link.tickets import Tickets
-from sidings.bus.link.wire import PART_SIZE, Delivery, PartHeading, Reply, Request, digest, read_heading
 from sidings.bus.step import answer_to
+from sidings.descriptors.ports import SUBJECT
 from sidings.exchange.exchange import ReplyTo, flow_for
+from sidings.link.flows import may_keep_flow
+from sidings.link.joined import Piece
+from sidings.link.names import check_sender, replies_queue
+from sidings.link.parts import Parts, repeat_key
+from sidings.link.tickets import Tickets
+from sidings.link.wire import PART_SIZE, Delivery, PartHeading, Reply, Request, digest, read_heading
 from sidings.store.changes import Change, Outgoing
 from sidings.store.codec import storable
 
@@ -123,7 +123,7 @@ class Arrivals:
             0 if key and not request.hops else request.hops + 1,
             reply_to=ReplyTo(self._own, msgspec.to_builtins(way_back)) if request.ticket else None,
             deadline=request.deadline if request.ticket else None,
-            site=self._bus.site,
+            site=self._bus.services.site,
             key=key,
         )
         subject = storable(heading.subject)
@@ -144,7 +144,7 @@ class Arrivals:
         result, now = from_answer(answer, message), bus.clock.time()
         change = Change(journal=[journal_entry(now, request, PLACE, "answered", _sender(delivery, heading.site))])
         if request.reply_to.address == bus.answers.own_address:
-            if call := bus.awaiting_answer(request.id):
+            if call := bus.services.awaiting_answer(request.id):
                 call.finish(result)
         elif request.deadline is None or now < request.deadline:
             change.sends = [answer_to(request, request.reply_to, result)]

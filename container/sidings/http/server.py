@@ -17,7 +17,7 @@ import uvloop
 from aiohttp import web
 
 from sidings.api import CONTENT_LIMIT, HttpHandler, Rejected
-from sidings.bus.http_connections import Connection, ConnectionPool
+from sidings.http.connections import Connection, ConnectionPool
 
 T = TypeVar("T")
 _SHUTDOWN_SECONDS = 5

@@ -13,11 +13,11 @@ import msgspec
 
 from sidings.api import NoProvider, Outage
 from sidings.bus.bus import Bus
-from sidings.bus.link.memory import Memory
-from sidings.bus.link.names import REPORTS
-from sidings.bus.link.publisher import Publisher, publish
-from sidings.bus.link.sites import REPORT_SECONDS
-from sidings.bus.link.wire import Heading, Report, digest
+from sidings.link.memory import Memory
+from sidings.link.names import REPORTS
+from sidings.link.publisher import Publisher, publish
+from sidings.link.sites import REPORT_SECONDS
+from sidings.link.wire import Heading, Report, digest
 
 LOOK_SECONDS = 5.0
 

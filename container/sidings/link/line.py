@@ -12,9 +12,9 @@ from typing import Any
 import pika
 
 from sidings.api import NoProvider, Outage, Rejected, crash_point
-from sidings.bus.link.broker import Broker
-from sidings.bus.link.names import Queue, Route
 from sidings.exchange.tls import tls_failure
+from sidings.link.broker import Broker
+from sidings.link.names import Queue, Route
 
 _ANSWER_SECONDS = 20
 # A confirm may take this long, and as long again as the slowest line needs for all that is under way.

@@ -1,8 +1,8 @@
 """What the link keeps in the store, as the state of its own endpoint."""
 
 from sidings.bus.bus import Bus
-from sidings.bus.link.names import LINK
-from sidings.bus.state import StepState
+from sidings.bus.state import StepState, UncommittedState
+from sidings.link.names import LINK
 from sidings.store.changes import Change
 
 
@@ -10,7 +10,7 @@ class Memory(StepState):
     """Reads see what is committed, and what was put in this one. The link commits outside any step."""
 
     def __init__(self, bus: Bus) -> None:
-        super().__init__(bus.store, LINK.key, {})
+        super().__init__(bus.store, LINK.key, UncommittedState())
         self._bus = bus
 
     def change(self) -> Change:

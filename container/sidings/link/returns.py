@@ -5,12 +5,12 @@ import msgspec
 from sidings.api import Answer, Exchange, Message, NoProvider, Provider, Rejected, Settings, Step, derived_id
 from sidings.bus.binding import NO_UNIT, Binding
 from sidings.bus.bus import Bus
-from sidings.bus.link.arrivals import PLACE, Arrivals, WayBack
-from sidings.bus.link.names import LINK, Route
-from sidings.bus.link.publisher import Publisher
-from sidings.bus.link.tickets import Tickets
-from sidings.bus.link.transfers import STUCK_SECONDS, Transfer
-from sidings.bus.link.wire import Reply
+from sidings.link.arrivals import PLACE, Arrivals, WayBack
+from sidings.link.names import LINK, Route
+from sidings.link.publisher import Publisher
+from sidings.link.tickets import Tickets
+from sidings.link.transfers import STUCK_SECONDS, Transfer
+from sidings.link.wire import Reply
 
 
 class Returns(Provider[Settings]):

@@ -10,9 +10,9 @@ import msgspec
 from sidings.api import Rejected
 from sidings.bus.bus import Bus
 from sidings.bus.journal import SUMMARY_LIMIT, fit_to_show
-from sidings.bus.link.memory import Memory
-from sidings.bus.link.names import check_sender
-from sidings.bus.link.wire import Delivery, Heading, Report, read_body, read_heading
+from sidings.link.memory import Memory
+from sidings.link.names import check_sender
+from sidings.link.wire import Delivery, Heading, Report, read_body, read_heading
 
 REPORT_SECONDS = 60
 _SILENCE_SECONDS = 3 * REPORT_SECONDS

@@ -1,4 +1,4 @@
-"""Statements that are sent ahead, on both databases."""
+"""Statements of many rows, and transactions, on both databases."""
 
 import random
 from contextlib import closing
@@ -35,32 +35,22 @@ def test_rows_come_back_as_they_went_in(database, count, variety):
     ]
     rows = [(2**40 + n, *(chance.choice(each[:variety]) for each in choices)) for n in range(count)]
     with database.transaction():
-        database.defer_rows(INSERT, TYPES, rows)
-        found = database.defer_to_the_end("SELECT * FROM t WHERE n > ? ORDER BY n", 0)
+        database.execute_rows(INSERT, TYPES, rows)
+        found = database.execute("SELECT * FROM t WHERE n > ? ORDER BY n", 0)
     assert found == rows
 
 
-@pytest.mark.parametrize("padding", [0, 100_000], ids=["one write", "several"])
-def test_an_error_undoes_what_was_sent_before_it_and_after_it(database, padding):
-    with pytest.raises(Exception, match=r"(?i)unique"), database.transaction():
-        for number in (1, 1, 2):
-            database.defer_rows(INSERT, TYPES, [(number, "a", bytes(padding), 1.0, True)])
-    with database.transaction():
-        database.defer_rows(INSERT, TYPES, [(3, *ROW[1:])])
-    assert database.read("SELECT n FROM t") == [(3,)]
-
-
-def test_a_failure_of_the_caller_drops_what_it_had_deferred(database):
+def test_a_failure_of_the_caller_undoes_what_it_wrote(database):
     with pytest.raises(KeyError), database.transaction():
-        database.defer_rows(INSERT, TYPES, [ROW])
+        database.execute_rows(INSERT, TYPES, [ROW])
         raise KeyError
     with database.transaction():
         assert database.execute("SELECT n FROM t") == []
 
 
-def test_sqlalchemy_sees_what_was_deferred_and_shares_its_transaction(database):
+def test_sqlalchemy_shares_the_transaction(database):
     with pytest.raises(KeyError), database.transaction() as connection:
-        database.defer_rows(INSERT, TYPES, [ROW])
+        database.execute_rows(INSERT, TYPES, [ROW])
         assert connection.execute(sa.text("UPDATE t SET n = 2")).rowcount == 1
         assert database.execute("SELECT n FROM t") == [(2,)]
         raise KeyError
@@ -73,20 +63,19 @@ def test_postgresql_takes_lists_and_null_as_values(postgresql, tmp_path):
             assert database.execute("SELECT ?::int8[]", value) == [(value,)]
 
 
-@pytest.mark.parametrize(
-    "large",
-    [
-        ("SELECT length(?)", bytes(100_000)),
-        (f"SELECT 1 /*{'x' * 9000}*/",),
-        (f"SELECT 1 IN ({'?,' * 1500} 1)", *[1] * 1500),
-    ],
-    ids=["a value", "its text", "many values"],
-)
-def test_a_writer_that_stops_after_a_large_statement_loses_the_lock(postgresql, tmp_path, large):
+def test_a_writer_that_stops_loses_the_lock(postgresql, tmp_path):
     with closing(open_database(postgresql.url, tmp_path)) as database:
         with pytest.raises(StoreDown), database.transaction():
-            database.defer("SET LOCAL idle_in_transaction_session_timeout = 200")
-            database.defer(*large)
+            database.execute("SET LOCAL idle_in_transaction_session_timeout = 200")
+            database.execute("SELECT length(?::bytea)", bytes(100_000))
             servers.wait_until(lambda: postgresql.run("SELECT pg_try_advisory_xact_lock(8316298452147593587)")[0][0])
         with database.transaction():
             assert database.execute("SELECT 1") == [(1,)]
+
+
+def test_a_server_that_gives_no_answer_is_an_outage(postgresql, tmp_path, monkeypatch):
+    with closing(open_database(postgresql.url, tmp_path)) as database:
+        with monkeypatch.context() as patch, pytest.raises(StoreDown, match="no answer"):
+            patch.setattr("sidings.store.postgresql._Connection.answer_seconds", 2)
+            database.read("SELECT pg_sleep(30)")
+        assert database.read("SELECT 1") == [(1,)]

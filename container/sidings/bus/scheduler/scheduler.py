@@ -1,0 +1,270 @@
+"""The state machine. Events go in, and the methods that begin with `next_` give the actions."""
+
+from collections import deque
+from collections.abc import Collection, Iterable, Sequence
+from math import inf
+
+from sidings.bus.scheduler.backlog import Backlog
+from sidings.bus.scheduler.lane import Lane
+from sidings.bus.scheduler.work import Call, Ending, Item, Job, Limits, Mode, Read, Sharing, Write
+
+GATHERING = 0.01
+"""While more steps are ready, a finished one waits so long for others to share its commit."""
+JOURNAL_DELAY = 0.2
+"""So long wait the journal's lines for calls that changed nothing."""
+
+
+class Scheduler:
+    def __init__(self, limits: Limits | None = None, *, retries_outages: bool = True) -> None:
+        self._limits = limits or Limits()
+        self.retries_outages = retries_outages
+        self.lanes: dict[str, Lane] = {}
+        self.sharing = Sharing.WAITING
+        self.leases: set[str] = set()
+        self.epoch = 0
+        """Goes up when a commit fails. A step that began before may have seen what was never committed."""
+        self.startable: dict[str, Lane] = {}
+        """The lanes that may have a step to start, in the order of their turns."""
+        self.commit_due = inf
+        self._pending: deque[Write] = deque()
+        self._given_back: list[int] = []
+        self._one_by_one = 0
+        """So many more writes commit alone, to find the one that the store refuses."""
+        self._routes: dict[str, str] = {}
+        self._moving: dict[str, list[tuple[Backlog, set[int]]]] = {}
+        """For a channel that has a new lane: what its old lanes had started, and must end first."""
+
+    # Events: deployment
+
+    def configure(self, key: str, mode: Mode, workers: int, *, needs_lease: bool) -> None:
+        """Makes the lane, or changes it."""
+        if key not in self.lanes:
+            self.lanes[key] = Lane(key, self._limits)
+        lane = self.lanes[key]
+        if lane.mode is not mode:
+            self._given_back += lane.drop_waiting()
+        if lane.mode in (Mode.SUSPENDED, Mode.RETIRING):
+            for slot in lane.slots.values():
+                slot.down = None
+        lane.mode, lane.workers, lane.needs_lease = mode, workers, needs_lease
+        self._consider(self.lanes.values() if mode is Mode.SUSPENDED else [lane])
+
+    def abandon(self, job: Job) -> None:
+        """Gives up on a step that hangs. Whatever it comes to is dropped, and its exchange runs again."""
+        lane = self.lanes[job.lane]
+        if self._end(lane, job) and job.item:
+            lane.backlog.delay(job.item.stored.position, inf)
+            self._given_back += lane.drop_waiting()
+            self._finish_moves()
+
+    def drop_calls(self, key: str) -> list[Call]:
+        """Returns those that never started."""
+        return self.lanes[key].drop_calls()
+
+    def route(self, channel: str, key: str | None) -> None:
+        """Says which lane reads a channel from now on."""
+        if (old := self._routes.pop(channel, None)) not in (None, key) and (lane := self.lanes.get(old or "")):
+            self._given_back += lane.drop_waiting()
+            self._moving.setdefault(channel, []).append((lane.backlog, set(lane.backlog.started)))
+        if key:
+            self._routes[channel] = key
+        if old != key:
+            self._finish_moves()
+            self._assign_channels()
+
+    # Events: the store
+
+    def stored(self, channels: Iterable[str]) -> None:
+        for channel in channels:
+            if lane := self.lanes.get(self._routes.get(channel, "")):
+                lane.hear()
+
+    def rewind(self) -> None:
+        """Exchanges behind the cursors may run now, as after a retry."""
+        for lane in self.lanes.values():
+            lane.rewind()
+
+    def share(self, sharing: Sharing, leases: Collection[str] = ()) -> None:
+        """After a look at the other nodes, with the leases that it gained."""
+        if sharing is not self.sharing:
+            self.sharing = sharing
+            self.rewind()
+        self.leases.update(leases)
+        self._consider(self.lanes[key] for key in leases if key in self.lanes)
+
+    def committed(self, writes: Sequence[Write], now: float) -> None:
+        for write in writes:
+            if job := write.job:
+                lane = self.lanes[job.lane]
+                lane.uncommitted -= 1
+                if job.item and write.ending is Ending.DONE:
+                    lane.backlog.remove(job.item.stored.position)
+                elif job.item:
+                    self._given_back += lane.committed(job.item, write, now, retries_outages=self.retries_outages)
+                    if self._is_moving_away(lane, job.item.stored.position):
+                        self._given_back += lane.drop_waiting()
+                    self._consider([lane])
+        self._finish_moves()
+
+    def read(self, read: Read, items: list[Item], last_position: int, now: float) -> None:
+        """The store has given these, and has looked as far as that position."""
+        lane = self.lanes[read.lane]
+        self._given_back += lane.fill(read, items, last_position, now)
+        self._consider([lane])
+
+    def commit_failed(self, writes: Sequence[Write]) -> list[Write]:
+        """It failed, or nobody knows. Returns all the writes that are dropped.
+
+        Later steps may have built on these, so every lane forgets what it has, and reads again what the store still
+        holds. The node joins the store anew, without its claims and leases.
+        """
+        dropped, self._pending, self.commit_due = [*writes, *self._pending], deque(), inf
+        self.epoch += 1
+        self.sharing, self._one_by_one, self._given_back = Sharing.WAITING, 2 * len(writes), []
+        self.leases.clear()
+        self._moving.clear()
+        self._assign_channels()
+        for lane in self.lanes.values():
+            lane.backlog, lane.uncommitted, lane.stale = Backlog(self._limits), 0, len(lane.running)
+            lane.rewind()
+        return dropped
+
+    # Events: work and time
+
+    def called(self, key: str, call: Call) -> None:
+        self.lanes[key].add_call(call)
+        self.startable[key] = self.lanes[key]
+
+    def finished(self, job: Job, write: Write, now: float) -> bool:
+        """False if the write is dropped. Give one without a job for a step that leaves nothing but journal lines."""
+        lane = self.lanes.get(job.lane)
+        if lane is None or not self._end(lane, job):
+            return False
+        lane.note_outcome(job, write, now, retries_outages=self.retries_outages)
+        if lane.has_waiting:
+            self.startable[job.lane] = lane
+        if write.job is None:
+            self.submit(write, now + JOURNAL_DELAY)
+        else:
+            lane.uncommitted += 1
+            self.submit(write, now + GATHERING if self.startable and lane.is_quick and not write.on_end else now)
+        return True
+
+    def submit(self, write: Write, due: float) -> None:
+        self._pending.append(write)
+        if due < self.commit_due:
+            self.commit_due = due
+
+    def time_passed(self, now: float) -> None:
+        for lane in self.lanes.values():
+            if lane.backlog.items:
+                lane.time_passed(now)
+                self._consider([lane])
+
+    # Actions
+
+    def next_step(self, now: float) -> Job | None:
+        while self.startable:
+            lane = self.startable.pop(next(iter(self.startable)))
+            if job := lane.start(now, self.epoch, self.has_lease(lane), self._is_suspended):
+                if lane.has_waiting:
+                    self.startable[lane.key] = lane
+                return job
+        return None
+
+    def next_writes(self) -> list[Write]:
+        """Those for one commit, in the order in which they came."""
+        writes: list[Write] = []
+        size, most = 0, 1 if self._one_by_one else self._limits.commit_steps
+        while self._pending and len(writes) < most and size < self._limits.commit_bytes:
+            writes.append(write := self._pending.popleft())
+            size += write.size
+        self._one_by_one = max(self._one_by_one - len(writes), 0)
+        self.commit_due = -inf if self._pending else inf
+        return writes
+
+    def next_reads(self, now: float) -> tuple[list[int], list[Read]]:
+        """For the same commit, after its writes: the claims to give up, and then what to read."""
+        reads = self._reads(now)
+        for read in reads:
+            self.lanes[read.lane].cursor = None
+        given_back, self._given_back = self._given_back, []
+        return given_back, reads
+
+    def next_time(self, now: float) -> float:
+        """When `time_passed` is next needed."""
+        return min((lane.next_time(now) for lane in self.lanes.values() if lane.backlog.items), default=inf)
+
+    def next_retired(self) -> list[str]:
+        """The lanes that are gone now, whose leases can end."""
+        keys = [key for key, lane in self.lanes.items() if lane.mode is Mode.RETIRING and lane.is_quiet]
+        for key in keys:
+            del self.lanes[key]
+            self.startable.pop(key, None)
+            self.leases.discard(key)
+        return keys
+
+    # Questions
+
+    def has_lease(self, lane: Lane) -> bool:
+        return not lane.needs_lease or lane.key in self.leases
+
+    def wants_leases(self) -> list[str]:
+        return [key for key, lane in self.lanes.items() if not self.has_lease(lane) and lane.mode is not Mode.RETIRING]
+
+    def wants_to_read(self, now: float) -> bool:
+        return bool(self._given_back or self._reads(now))
+
+    def is_idle(self, now: float) -> bool:
+        """Nothing more happens until time passes or something comes in."""
+        is_busy = self._pending or self.startable or self.sharing is Sharing.WAITING or self.wants_to_read(now)
+        return not is_busy and all(lane.is_quiet for lane in self.lanes.values())
+
+    def positions(self) -> list[int]:
+        return [position for lane in self.lanes.values() for position in lane.backlog.items]
+
+    def _reads(self, now: float) -> list[Read]:
+        if self.sharing is Sharing.WAITING:
+            return []
+        lanes = [lane for lane in self.lanes.values() if lane.cursor is not None and self.has_lease(lane)]
+        return [read for lane in lanes if (read := lane.wanted(now, claims=self.sharing is Sharing.CLAIMING))]
+
+    def _end(self, lane: Lane, job: Job) -> bool:
+        """False if what the step came to no longer counts."""
+        if job not in lane.running:
+            return False
+        lane.end(job)
+        if job.epoch == self.epoch:
+            return True
+        lane.stale -= 1
+        self._consider([lane])
+        return False
+
+    def _consider(self, lanes: Iterable[Lane]) -> None:
+        self.startable.update((lane.key, lane) for lane in lanes if lane.has_waiting)
+
+    def _is_suspended(self, key: str) -> bool:
+        return key in self.lanes and self.lanes[key].mode is Mode.SUSPENDED
+
+    def _is_moving_away(self, lane: Lane, position: int) -> bool:
+        return any(
+            old is lane.backlog and position in started for each in self._moving.values() for old, started in each
+        )
+
+    def _finish_moves(self) -> None:
+        if self._moving:
+            for olds in self._moving.values():
+                for old, started in olds:
+                    started &= old.started
+            self._moving = {name: olds for name, olds in self._moving.items() if any(each for _, each in olds)}
+            self._assign_channels()
+
+    def _assign_channels(self) -> None:
+        channels: dict[str, list[str]] = {key: [] for key in self.lanes}
+        for channel, key in self._routes.items():
+            if channel not in self._moving and key in channels:
+                channels[key].append(channel)
+        for key, lane in self.lanes.items():
+            if lane.channels != channels[key]:
+                lane.channels = channels[key]
+                lane.rewind()

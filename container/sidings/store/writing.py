@@ -1,0 +1,145 @@
+"""Writes many changes with a handful of statements, in the open transaction."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import msgspec
+
+from sidings.api import JournalEntry
+from sidings.exchange.exchange import derived_id, new_id
+from sidings.store.blobs import Blobs
+from sidings.store.changes import Change, Entry, Outgoing, Setback
+from sidings.store.database import Database
+from sidings.store.search import search_text
+
+
+def state_holder(owner: str, key: bytes) -> str:
+    """The name under which a state entry refers to its blobs."""
+    return derived_id(owner, key.hex())
+
+
+class Writer:
+    def __init__(self, database: Database, blobs: Blobs) -> None:
+        self._database, self._blobs = database, blobs
+
+    def write(self, changes: Sequence[Change], now: float) -> None:
+        self._mark_repeats([change for change in changes if change.key], now)
+        fresh = [change for change in changes if not change.repeat]
+        done = [change.done for change in changes if change.done]
+        self._delete([(each.position,) for each in done])
+        self._blobs.release([each.blob_holder for each in done])
+        for change in changes:
+            if change.setback:
+                self._set_back(change.setback, now)
+            for id, why in change.superseded:
+                change.journal += self._supersede(id, why, now)
+        self._insert([send for change in fresh for send in change.sends], now)
+        self._put_state(
+            {(each.owner, key): entry for each in changes if each.state for key, entry in each.state.items()}
+        )
+        self._keep_outcomes(
+            {key: entry for each in fresh if each.outcomes for key, entry in each.outcomes.items()}, now
+        )
+        self.set_facts({name: value for each in changes if each.facts for name, value in each.facts.items()})
+        self._add_to_journal([entry for change in changes for entry in change.journal])
+
+    def set_facts(self, facts: dict[str, object]) -> None:
+        self._database.execute_rows("DELETE FROM sidings_facts WHERE name IN ({rows})", "text", list(zip(facts)))
+        kept = [(name, msgspec.json.encode(value).decode()) for name, value in facts.items() if value is not None]
+        self._database.execute_rows("INSERT INTO sidings_facts (name, value) {rows}", "text text", kept)
+
+    def _mark_repeats(self, keyed: Sequence[Change], now: float) -> None:
+        statement = "INSERT INTO sidings_accepted (key, time) {rows} ON CONFLICT DO NOTHING RETURNING key"
+        rows = [(each.key, now) for each in keyed]
+        fresh = {key for (key,) in self._database.execute_rows(statement, "text float8", rows)}
+        for change in keyed:
+            change.repeat = change.key not in fresh and not change.is_new
+            fresh.discard(change.key)
+            if change.repeat:
+                change.journal = [entry._replace(outcome="dropped as a repeat") for entry in change.journal[:1]]
+
+    def _delete(self, positions: list[tuple[int]]) -> None:
+        # PostgreSQL goes by the index for certain only with the first form.
+        among = "= ANY(ARRAY({rows}))" if self._database.shared else "IN ({rows})"
+        self._database.execute_rows(f"DELETE FROM sidings_exchanges WHERE position {among}", "int8", positions)
+
+    def _set_back(self, setback: Setback, now: float) -> None:
+        found = self._database.execute(
+            """UPDATE sidings_exchanges SET crashes = 0, attempts = ?, reason = ?, place = ?
+               WHERE position = ? RETURNING body""",
+            *(setback.attempts, setback.reason, setback.place, setback.position),
+        )
+        for (body,) in found if setback.held else ():
+            text = search_text(body, setback.place, setback.reason, setback.details)
+            self._database.execute(
+                """UPDATE sidings_exchanges SET held_at = ?, blocks = ?, needs_confirmation = ?, details = ?,
+                   search_text = ?, claimant = NULL WHERE position = ?""",
+                *(now, setback.blocks, setback.needs_confirmation, setback.details, text, setback.position),
+            )
+
+    def _supersede(self, id: str, why: str, now: float) -> list[JournalEntry]:
+        statement = (
+            "DELETE FROM sidings_exchanges WHERE held_at IS NOT NULL AND id = ? RETURNING flow, place, blob_holder"
+        )
+        gone = self._database.execute(statement, id)
+        self._blobs.release([holder for _, _, holder in gone])
+        return [JournalEntry(now, flow, id, "", place, "discarded", why) for flow, place, _ in gone]
+
+    def _insert(self, sends: Sequence[Outgoing], now: float) -> None:
+        for send in sends:
+            send.blob_holder = new_id() if send.blobs else None
+        # In runs, since positions must follow the order of sending.
+        for is_held, run in groupby(sends, lambda send: send.reason is not None):
+            if is_held:
+                self._insert_held(list(run), now)
+                continue
+            self._database.execute_rows(
+                "INSERT INTO sidings_exchanges (stored_at, id, flow, channel, order_key, blob_holder, body) {rows}",
+                "float8 text text text text text bytea",
+                [(now, each.id, each.flow, each.channel, each.order_key, each.blob_holder, each.body) for each in run],
+            )
+        self._blobs.refer([(send.blob_holder, send.blobs) for send in sends if send.blob_holder])
+
+    def _insert_held(self, sends: Sequence[Outgoing], now: float) -> None:
+        self._database.execute_rows(
+            """INSERT INTO sidings_exchanges (stored_at, id, flow, channel, order_key, blob_holder, body,
+               held_at, reason, place, blocks, search_text) {rows}""",
+            "float8 text text text text text bytea float8 text text bool text",
+            [
+                (
+                    *(now, each.id, each.flow, each.channel, each.order_key, each.blob_holder, each.body),
+                    *(now, each.reason, each.place, each.blocks, search_text(each.body, each.place, each.reason or "")),
+                )
+                for each in sends
+            ],
+        )
+
+    def _put_state(self, state: dict[tuple[str, bytes], Entry | None]) -> None:
+        gone = [place for place, entry in state.items() if entry is None]
+        self._database.execute_rows("DELETE FROM sidings_state WHERE (owner, key) IN ({rows})", "text bytea", gone)
+        self._database.execute_rows(
+            """INSERT INTO sidings_state (owner, key, due, value) {rows}
+               ON CONFLICT (owner, key) DO UPDATE SET due = excluded.due, value = excluded.value""",
+            "text bytea float8 bytea",
+            [(*place, entry.due, entry.value) for place, entry in state.items() if entry],
+        )
+        holders = {state_holder(*place): entry for place, entry in state.items()}
+        self._blobs.release(list(holders))
+        self._blobs.refer([(holder, entry.blobs) for holder, entry in holders.items() if entry])
+
+    def _keep_outcomes(self, outcomes: dict[str, Entry], now: float) -> None:
+        self._database.execute_rows(
+            """INSERT INTO sidings_accepted (key, time, outcome) {rows}
+               ON CONFLICT (key) DO UPDATE SET outcome = excluded.outcome""",
+            "text float8 bytea",
+            [(key, now, entry.value) for key, entry in outcomes.items()],
+        )
+        self._blobs.refer([(key, entry.blobs) for key, entry in outcomes.items()])
+
+    def _add_to_journal(self, entries: Sequence[JournalEntry]) -> None:
+        self._database.execute_rows(
+            """INSERT INTO sidings_journal
+               (time, flow, exchange, cause, place, outcome, summary, seconds, subject, origin) {rows}""",
+            "float8 text text text text text text float8 text text",
+            entries,
+        )
