@@ -81,10 +81,13 @@ class Sales:
             file.write(f"TRAILER,{rows}\n")
 
     def set_up(self):
+        # With no index or foreign key, whose cost on both sides would hide ours.
+        lines = "shop VARCHAR(10), day DATE, order_no VARCHAR(10), product_id INTEGER, amount DECIMAL(12, 2)"
         numbers = f"WITH RECURSIVE k(n) AS (SELECT 3 UNION ALL SELECT n + 1 FROM k WHERE n < {PRODUCTS})"
         return [
             *(f"DROP TABLE IF EXISTS {each}" for each in ("order_lines", "products")),
-            *(SALES / "tables.sql").read_text().split(";")[:-1],
+            "CREATE TABLE products (id INTEGER PRIMARY KEY, sku VARCHAR(20) NOT NULL UNIQUE)",
+            f"CREATE TABLE order_lines ({lines})",
             f"{numbers} INSERT INTO products SELECT n, 'P' || n FROM k",
         ]
 
@@ -112,7 +115,7 @@ def native(database, work):
     if database.kind == "sqlite":
         copy = f".import --csv --skip 1 --schema temp {work.plain_file} incoming"
         file = sa.make_url(database.url).database
-        return ["sqlite3", "-bail", file, "PRAGMA foreign_keys = ON", *begin, copy, *statements, "COMMIT"]
+        return ["sqlite3", "-bail", file, *begin, copy, *statements, "COMMIT"]
     steps = [*begin, f"\\copy incoming from '{work.plain_file}' csv header", *statements, "COMMIT"]
     return ["psql", "-q", "-v", "ON_ERROR_STOP=1", database.url, *(f"--command={each}" for each in steps)]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
@@ -33,6 +33,7 @@ _SQLITE_ROWS = 250
 _SQLITE_NULL = float("nan")
 _POSTGRESQL_VALUES = 2000
 _STAGE_FROM_ROWS = 1000
+_STAGED_BATCHES = 6
 _MYSQL_PACKET_BYTES = 2**19
 _MYSQL_QUERY = 3
 _MYSQL_FORBIDS_LOCAL = (1148, 3948, 4166)
@@ -107,18 +108,10 @@ class Sink:
 
 class SqliteSink(Sink):
     def stream(self, batches: Iterator[Batch]) -> None:
-        ready = map(self._flat, filter(None, batches))
-        first = list(islice(ready, 2))
-        for values in first:
-            self._insert(values)
-        if len(first) < 2:
-            return
-        # SQLite works on the caller's thread, so a large file's next batch is read on another.
-        with ThreadPoolExecutor(1, "sidings-read") as reader:
-            coming = reader.submit(lambda: next(ready, None))
-            while following := coming.result():
-                coming = reader.submit(lambda: next(ready, None))
-                self._insert(following)
+        # SQLite works on the caller's thread.
+        with closing(_read_ahead(map(self._flat, filter(None, batches)))) as ready:
+            for values in ready:
+                self._insert(values)
 
     def write(self, batch: Batch) -> None:
         self._insert(self._flat(batch))
@@ -192,8 +185,9 @@ class PostgresqlSink(Sink):
         self.count(count, kept)
 
     def _upsert(self, batches: Iterator[Batch]) -> None:
-        """A large file goes by COPY into a temporary table, if the account may make one."""
-        first = list(islice(batches, 1))
+        """A large file goes by COPY into a temporary table, part by part, if the account may make one."""
+        parts = iter(lambda: list(islice(batches, _STAGED_BATCHES)), [])
+        first = next(parts, [])
         may_stage = "SELECT has_database_privilege(current_database(), 'TEMPORARY')"
         if sum(map(len, first)) < _STAGE_FROM_ROWS or not self.connection.exec_driver_sql(may_stage).scalar():
             super().stream(chain(first, batches))
@@ -202,8 +196,11 @@ class PostgresqlSink(Sink):
         columns = ", ".join(f"{self.quote(each.name)} {types[each.name]}" for each in self.columns)
         line = "sidings_line bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)"
         self.connection.exec_driver_sql(f"CREATE TEMPORARY TABLE sidings_upsert ({columns}, {line}) ON COMMIT DROP")
-        sent, _ = self._copy("sidings_upsert", chain(first, batches))
-        self.take_from("sidings_upsert", sent)
+        with closing(_read_ahead(chain([first], parts))) as ready:
+            for part in ready:
+                sent, _ = self._copy("sidings_upsert", iter(part))
+                self.take_from("sidings_upsert", sent)
+                self.connection.exec_driver_sql("TRUNCATE sidings_upsert")
 
     def _keep_last_of_each_key(self, staged: str) -> int:
         key = [self.quote(each) for each in self.key]
@@ -383,6 +380,21 @@ SINKS: dict[str, type[Sink]] = {"sqlite": SqliteSink, "postgresql": PostgresqlSi
 
 def _rows(batch: Batch, kinds: Sequence[Kind | None]) -> Iterator[tuple[Any, ...]]:
     return zip(*(batch.values(index, each) for index, each in enumerate(kinds)), strict=True)
+
+
+def _read_ahead(items: Iterator[T]) -> Generator[T]:
+    """From the third on, another thread makes each item while the database works on the one before. None is empty."""
+    first = list(islice(items, 2))
+    if len(first) < 2:
+        yield from first
+        return
+    yield first.pop(0)
+    following: T | None = first.pop()
+    with ThreadPoolExecutor(1, "sidings-read") as reader:
+        while following:
+            coming = reader.submit(lambda: next(items, None))
+            yield following
+            following = coming.result()
 
 
 def _stretches(batches: Iterator[Batch]) -> Iterator[Iterator[Batch]]:

@@ -241,12 +241,13 @@ class TestReplaceBy:
         assert sorted(target.column("a")) == [1, 2]
 
 
-@pytest.mark.parametrize("repeat", ["", "7,last\n"])
-def test_in_a_large_upsert_the_last_row_of_a_key_wins(postgresql_table, repeat):
+@pytest.mark.parametrize(("repeat", "block_bytes"), [("", 2**19), ("7,last\n", 2**19), ("7,last\n", 2**11)])
+def test_in_a_large_upsert_the_last_row_of_a_key_wins(postgresql_table, monkeypatch, repeat, block_bytes):
+    monkeypatch.setattr("sidings_kit.records.delimited.text.BLOCK_BYTES", block_bytes)
     target = postgresql_table('id INTEGER UNIQUE, "50%" VARCHAR(5), other INTEGER DEFAULT 3')
     upsert = {"mode": "upsert", "key": ("id",)}
     target.load("id,50%\n1,old\n", **upsert)
-    content = "id,50%\n,none\n,none\n" + "".join(f"{number},new\n" for number in range(2000)) + repeat
+    content = "id,50%\n,none\n,none\n" + "".join(f"{number},new\n" for number in range(5000)) + repeat
     assert target.load(content, **upsert).loaded == content.count("\n") - 1
     rows = target.rows()
-    assert (len(rows), {(1, "new", 3), (7, "last" if repeat else "new", 3)} <= set(rows)) == (2002, True)
+    assert (len(rows), {(1, "new", 3), (7, "last" if repeat else "new", 3)} <= set(rows)) == (5002, True)

@@ -58,7 +58,9 @@ def create(connection: sa.Connection, table: Table, columns: Sequence[str], word
     else:
         collations = _collations(connection, table, words)
         definitions = [f"{quote(each['name'])} {each['sql']}{collations[each['name']]}" for each in table.reflected]
-        _create(connection, INCOMING, f"({', '.join(definitions)}, {LINE} BIGINT)")
+        # In SQLite that is the row's own id, which costs nothing.
+        line = f"{LINE} {'INTEGER PRIMARY KEY' if table.dialect == 'sqlite' else 'BIGINT'}"
+        _create(connection, INCOMING, f"({', '.join(definitions)}, {line})")
     _create(connection, REJECTED, f"({LINE} BIGINT, rule_number INTEGER, PRIMARY KEY ({LINE}, rule_number))")
     return replace(table, schema=_SCHEMAS.get(table.dialect), name=INCOMING, takes_bulk=True)
 

@@ -40,8 +40,8 @@ class MappingWriter(Writer):
 
     def apply_rules(self) -> None:
         if self._table.dialect == "postgresql":
-            # Nothing else gathers statistics on a temporary table.
-            self._connection.exec_driver_sql(f"ANALYZE {INCOMING}")
+            # Nothing else gathers statistics on a temporary table. A small sample will do.
+            self._connection.exec_driver_sql(f"SET LOCAL default_statistics_target = 10; ANALYZE {INCOMING}")
         matches = 0
         for number, (rule, condition) in enumerate(zip(self._order.rules.reject, self._conditions, strict=True)):
             where, values = condition.bind(self._order.parameters)
