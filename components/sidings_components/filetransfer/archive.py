@@ -5,32 +5,34 @@ import os
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date
-from pathlib import Path
+from datetime import date, datetime
+from pathlib import Path, PurePath
 
-from sidings.api import Context, crash_point, derived_id
-from sidings_components.filetransfer.archive_days import DayFolders
+from sidings.api import Context, crash_point, derived_id, sync_folder
 from sidings_components.filetransfer.disk import rename_new, write_synced
-from sidings_components.filetransfer.names import tagged
 from sidings_components.filetransfer.reading import open_file
 from sidings_components.filetransfer.settings import ArchiveSettings
-from sidings_kit.folders.syncing import make_folder, sync_folder
+from sidings_kit.folders.archive_days import DayFolders
+from sidings_kit.folders.names import tagged
+from sidings_kit.folders.syncing import make_folder
+
+_TOP = PurePath()
 
 
 class Archive:
     """A unit's `backup-directory`, or else `archive/<folder>-<endpoint>/<day>/` in the home."""
 
-    def __init__(self, folder: Path, settings: ArchiveSettings, context: Context) -> None:
+    def __init__(self, folder: PurePath, settings: ArchiveSettings, context: Context) -> None:
         self._context = context
-        self._by_day = settings.backup_directory is None
+        self._by_day = settings.local_backup is None
         self._days = settings.archive_days
         self._pruned_on: date | None = None
         self._pruned_at = context.monotonic()
-        own_name = tagged(folder.name, derived_id(context.address.key)[:8])
-        self.root = settings.backup_directory or context.home / "archive" / own_name
+        own_name = tagged(folder.name or "root", derived_id(context.address.key)[:8])
+        self.root = settings.local_backup or context.home / "archive" / own_name
         self._day_folders = DayFolders(self.root)
 
-    def store(self, files: Sequence[Path], subfolder: Path = Path()) -> dict[Path, OSError]:
+    def store(self, files: Sequence[Path], subfolder: PurePath = _TOP) -> dict[Path, OSError]:
         """Moves files in, with one sync for all. Returns those that stay where they were, and why."""
         try:
             folder = (self._day_folders.open(self._context.now().date()) if self._by_day else self.root) / subfolder
@@ -94,4 +96,9 @@ class Archive:
             try:
                 rename_new(file, folder / name)
             except FileExistsError:
-                rename_new(file, folder / tagged(name, f"{self._context.now():%Y%m%dT%H%M%S}-{os.urandom(4).hex()}"))
+                rename_new(file, folder / dated(name, self._context.now()))
+
+
+def dated(name: str, now: datetime) -> str:
+    """The name for a file whose own is taken."""
+    return tagged(name, f"{now:%Y%m%dT%H%M%S}-{os.urandom(4).hex()}")

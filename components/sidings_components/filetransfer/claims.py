@@ -12,16 +12,29 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sidings.api import crash_point, derived_id
+from sidings.api import crash_point, derived_id, sync_folder
 from sidings_components.filetransfer.disk import rename_new
-from sidings_kit.folders.syncing import sync_folder
 
 PREFIX = ".sidings-claim."
 _ACCEPTED = ".accepted"
+ABANDONED_AFTER = 600
+"""Another node's claim is at work for as long as a copy takes. After this many seconds it looks abandoned."""
 
 
 def owner_name(store_id: str, *endpoint: str) -> str:
     return f"{store_id}.{derived_id(*endpoint)[:8]}"
+
+
+def new_name(owner: str) -> str:
+    """The time comes first, so that claims sort by age."""
+    return f"{PREFIX}{owner}.{time.time_ns():016x}{os.urandom(6).hex()}"
+
+
+def abandoned(claim: str) -> str:
+    return (
+        f"{claim} holds files that another node or unit began to take. Start it again; "
+        "if it is gone for good, move out those that did not arrive."
+    )
 
 
 @dataclass(frozen=True)
@@ -30,8 +43,7 @@ class Claim:
 
     @classmethod
     def make(cls, folder: Path, owner: str) -> Claim:
-        # The time comes first, so that claims sort by age.
-        claim = cls(folder / f"{PREFIX}{owner}.{time.time_ns():016x}{os.urandom(6).hex()}")
+        claim = cls(folder / new_name(owner))
         claim.path.mkdir()
         return claim
 

@@ -4,20 +4,31 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO, Protocol, TypeVar
 
-from sidings.api import Context
+from sidings.api import Context, sync_folder
 from sidings_components.filetransfer.archive import Archive
 from sidings_components.filetransfer.claims import Claim, owner_name
-from sidings_components.filetransfer.names import Wildcards
 from sidings_components.filetransfer.reading import StillWritten, check_closed, unchanged
-from sidings_components.filetransfer.scan import Found, Scanner
+from sidings_components.filetransfer.scan import File, Found, Scanner
 from sidings_components.filetransfer.settings import ArchiveSettings
+from sidings_kit.folders.names import Wildcards
 
 T = TypeVar("T")
 
 
-class Fetcher:
+class Fetcher(Protocol):
+    def find(self, patterns: Sequence[str]) -> Sequence[File]:
+        """The oldest come first."""
+
+    def fetch(self, patterns: Sequence[str], read: Callable[[File, BinaryIO], T], *, most: int) -> list[T]:
+        """Reads and archives the oldest matches that nobody is writing. If one cannot be read, all stay."""
+
+    def delete(self, patterns: Sequence[str]) -> list[str]:
+        """Returns their names. An `OSError` names the file."""
+
+
+class LocalFetcher:
     def __init__(self, folder: Path, settings: ArchiveSettings, context: Context) -> None:
         self._folder = folder
         self._archive = Archive(folder, settings, context)
@@ -25,12 +36,10 @@ class Fetcher:
         self._one_at_a_time = threading.Lock()
 
     def find(self, patterns: Sequence[str]) -> list[Found]:
-        """The oldest come first."""
         with self._one_at_a_time:
             return self._find(patterns)
 
-    def fetch(self, patterns: Sequence[str], read: Callable[[Found, BinaryIO], T], *, most: int) -> list[T]:
-        """Reads and archives the oldest matches that nobody is writing. If one fails, all stay."""
+    def fetch(self, patterns: Sequence[str], read: Callable[[File, BinaryIO], T], *, most: int) -> list[T]:
         with self._one_at_a_time:
             files = self._find(patterns)
             claim = Claim.make(self._folder, self._owner)
@@ -52,6 +61,14 @@ class Fetcher:
                 self._give_up(claim)
             self._archive.prune()
             return [result for path, result in results.items() if path not in failures]
+
+    def delete(self, patterns: Sequence[str]) -> list[str]:
+        files = self.find(patterns)
+        for file in files:
+            file.path.unlink(missing_ok=True)
+        if files:
+            sync_folder(self._folder)
+        return [file.name for file in files]
 
     def _find(self, patterns: Sequence[str]) -> list[Found]:
         scanner = Scanner(Wildcards(patterns, exact_names=True))

@@ -24,15 +24,18 @@ from sidings.api import (
     suggestion,
 )
 from sidings_components.filetransfer.disk import cause
-from sidings_components.filetransfer.fetching import Fetcher
+from sidings_components.filetransfer.fetching import Fetcher, LocalFetcher
 from sidings_components.filetransfer.messages import media_type_of, read_content
-from sidings_components.filetransfer.names import shown, tagged
-from sidings_components.filetransfer.parts import fill
+from sidings_components.filetransfer.remote.fetching import RemoteFetcher
+from sidings_components.filetransfer.remote.opening import folder_to_copy_from
+from sidings_components.filetransfer.remote.writing import RemoteWriter
 from sidings_components.filetransfer.requests import Request, element, filenames, references
-from sidings_components.filetransfer.scan import Found, folder_is_down
+from sidings_components.filetransfer.scan import File, folder_is_down
 from sidings_components.filetransfer.settings import NAMESPACE, FolderSettings
-from sidings_components.filetransfer.writing import Outgoing, make_subfolders, write
-from sidings_kit.folders.syncing import sync_folder
+from sidings_components.filetransfer.writing import LocalWriter, Outgoing, Writer
+from sidings_kit.folders import RemoteFolder
+from sidings_kit.folders.names import shown, tagged
+from sidings_kit.folders.parts import fill
 from sidings_kit.wsdl.xop import XOP_INCLUDE
 
 T = TypeVar("T")
@@ -48,6 +51,8 @@ class FolderProvider(Provider[FolderSettings]):
         self._namespace = settings.declared.namespace or NAMESPACE
         self._read_folder = settings.read_directory or settings.folder
         self._write_folder = settings.write_directory or settings.folder
+        self._read_remote = self._remote(self._read_folder)
+        self._write_remote = self._remote(self._write_folder) if isinstance(self._write_folder, str) else None
         self._operations: dict[str, Callable[[Request, Step], Message]] = {}
         if self._write_folder:
             self._operations |= {"write": self._write, "put": self._put, "mput": self._mput}
@@ -64,8 +69,25 @@ class FolderProvider(Provider[FolderSettings]):
             }
 
     def open(self) -> None:
-        if self._read_folder:
-            self._fetcher = Fetcher(self._read_folder, self.settings, self.context)
+        settings, context = self.settings, self.context
+        self._fetcher: Fetcher
+        self._writer: Writer
+        if self._read_remote:
+            self._fetcher = RemoteFetcher(self._read_remote, settings, context)
+        elif self._read_folder:
+            self._fetcher = LocalFetcher(Path(self._read_folder), settings, context)
+        if self._write_remote:
+            self._writer = RemoteWriter(self._write_remote, settings.if_exists)
+        elif self._write_folder:
+            self._writer = LocalWriter(Path(self._write_folder), settings.if_exists)
+
+    def close(self) -> None:
+        for remote in (self._read_remote, self._write_remote):
+            if remote:
+                remote.close()
+
+    def _remote(self, folder: Path | str | None) -> RemoteFolder | None:
+        return folder_to_copy_from(self.settings, folder, self.context.timeout)
 
     def handle(self, exchange: Exchange, step: Step) -> None:
         name = exchange.operation or self._implied_operation(exchange.message)
@@ -135,16 +157,12 @@ class FolderProvider(Provider[FolderSettings]):
         return request.answer("checkFileResponse", filenames(pattern) + element("exist", exists))
 
     def _del(self, request: Request, step: Step) -> Message:
-        files = self._fetcher.find(request.patterns("filename"))
-        for file in files:
-            try:
-                file.path.unlink(missing_ok=True)
-            except OSError as error:
-                request.fail(f"{shown(file.name)} cannot be deleted: {cause(error)}.")
-        if files:
-            sync_folder(files[0].folder)
-        step.note(f"Deleted {_some([file.name for file in files])}.")
-        return request.answer("delResponse", filenames([file.name for file in files]))
+        try:
+            names = self._fetcher.delete(request.patterns("filename"))
+        except OSError as error:
+            request.fail(f"{shown(Path(error.filename or '').name)} cannot be deleted: {cause(error)}.")
+        step.note(f"Deleted {_some(names)}.")
+        return request.answer("delResponse", filenames(names))
 
     def _content(self, request: Request, content: bytes) -> Outgoing:
         message, exchange_id = request.message, request.exchange.id
@@ -176,7 +194,7 @@ class FolderProvider(Provider[FolderSettings]):
 
     def _store(self, request: Request, files: Sequence[Outgoing], step: Step) -> str:
         """Writes the files, and returns the names that they got, as markup."""
-        folder, exchange_id = self._write_folder or Path(), request.exchange.id
+        folder, exchange_id = self._writer.location, request.exchange.id
         request.check_names([name for file in files for name in (*file.subfolders, file.name)])
         # A name with the id in it can only be this exchange's. For any other, the store tells a rerun from a namesake.
         is_rerun = all(exchange_id in file.name for file in files) or not self.context.remember(f"write:{exchange_id}")
@@ -184,20 +202,17 @@ class FolderProvider(Provider[FolderSettings]):
         try:
             for file in files:
                 tag = f"{exchange_id}-{len(names)}" if names else exchange_id
-                below = make_subfolders(folder, file.subfolders)
-                name = write(below, file, tag=tag, is_rerun=is_rerun, if_exists=self.settings.if_exists)
+                name = self._writer.write(file, tag=tag, is_rerun=is_rerun, progress=step.progress)
                 names.append("/".join([*file.subfolders, name]))
-            for subfolders in {file.subfolders for file in files}:
-                sync_folder(folder.joinpath(*subfolders))
         except OSError as error:
-            if error.errno in _FAULT_OF_THE_FILE and len(names) < len(files):
+            if error.errno in _FAULT_OF_THE_FILE:
                 request.fail(f"{files[len(names)].name} cannot be written in {shown(folder)}: {cause(error)}.")
             raise folder_is_down(folder, error, "written") from None
         step.note(f"Wrote {_some(names)}.")
         return filenames(names)
 
     def _fetch(
-        self, request: Request, child_name: str, read: Callable[[Found, BinaryIO], T], step: Step, *, most: int
+        self, request: Request, child_name: str, read: Callable[[File, BinaryIO], T], step: Step, *, most: int
     ) -> list[T]:
         if request.exchange.pattern not in (Pattern.IN_OUT, Pattern.IN_OPTIONAL_OUT):
             raise Rejected(f"Fetching needs InOut: with {request.exchange.pattern}, the file would go to nobody.")
@@ -213,13 +228,13 @@ class FolderProvider(Provider[FolderSettings]):
         step.note(f"Fetched {len(results):,} of {_some(patterns)}.")
         return results
 
-    def _as_attachment(self, file: Found, stream: BinaryIO) -> Attachment:
+    def _as_attachment(self, file: File, stream: BinaryIO) -> Attachment:
         return self.context.attach(shown(file.name), stream, media_type_of(file.name))
 
 
-def _as_xml(file: Found, stream: BinaryIO) -> bytes:
+def _as_xml(file: File, stream: BinaryIO) -> bytes:
     try:
-        content = read_content(stream, file.stat.st_size)
+        content = read_content(stream, file.size)
         parse_xml(content)
     except Rejected as error:
         raise Rejected(f"{shown(file.name)}: {str(error).rstrip('.')}. Fetch it as an attachment.") from None

@@ -16,7 +16,7 @@ from sidings.api import (
     serialize,
 )
 from sidings_components.filetransfer.messages import reference_to
-from sidings_components.filetransfer.names import is_plain, shown
+from sidings_kit.folders.names import is_plain, shown
 
 MOST_PATTERNS = 1000
 

@@ -4,25 +4,54 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Literal
 
-from sidings.api import Settings, setting
-from sidings_components.filetransfer.names import is_plain
-from sidings_components.filetransfer.parts import PART
+from sidings.api import Secret, Settings, setting
+from sidings_kit.folders import FolderUrl
+from sidings_kit.folders.names import is_plain
+from sidings_kit.folders.parts import PART
 
 NAMESPACE = "urn:sidings:filetransfer"
 _PETALS = "http://petals.ow2.org/components/filetransfer/"
 
 
 class ArchiveSettings(Settings):
-    """Where files go once they are taken."""
+    """What becomes of files once they are taken, and how a remote folder is reached."""
 
-    backup_directory: Path | None = setting(
-        "Where files go once they are taken. Nothing in it is ever replaced or deleted. "
+    backup_directory: Path | str | None = setting(
+        "Where files go once they are taken: a local folder, or the URL of one on the watched server. "
+        "Nothing in it is ever replaced or deleted. "
         "Unset, they go to archive/ in the node's home.",
         default=None,
     )
     archive_days: int = setting(
         "How many days the archive in the node's home keeps a file. 0 keeps it for ever.", default=30
     )
+    leave_in_place: bool = setting(
+        "Only reads the folder. A watched file is taken again only when it changes.", default=False
+    )
+    user: str = setting("For a remote folder, in place of the URL's. For S3, the access key.", default="")
+    password: Secret | None = setting("In place of the URL's. For S3, the secret key.", default=None)
+    private_key: Path | None = setting("For SFTP, the file of the user's private key.", default=None)
+    passphrase: Secret | None = setting("That of the private key.", default=None)
+    known_hosts: Path | None = setting(
+        "For SFTP, the file of trusted host keys. Unset, ~/.ssh/known_hosts.", default=None
+    )
+    ca: Path | None = setting("For FTPS and S3, the authorities to trust in place of the usual ones.", default=None)
+    endpoint_url: str = setting("For S3, the address of a server other than Amazon's.", default="")
+    region: str = setting("For S3, the bucket's region.", default="")
+
+    @property
+    def local_backup(self) -> Path | None:
+        return self.backup_directory if isinstance(self.backup_directory, Path) else None
+
+    @property
+    def remote_backup(self) -> FolderUrl | None:
+        return self.url("backup_directory") if isinstance(self.backup_directory, str) else None
+
+    def url(self, field_name: str) -> FolderUrl:
+        try:
+            return FolderUrl.parse(getattr(self, field_name))
+        except ValueError as error:
+            raise self.error(field_name, f"{field_name.replace('_', '-')} is not a usable URL. {error}") from None
 
     @property
     def is_petals(self) -> bool:
@@ -32,12 +61,23 @@ class ArchiveSettings(Settings):
     def is_version_2(self) -> bool:
         return self.declared.namespace.startswith(_PETALS + "version-2")
 
-    def check_archive(self, folder: Path | None) -> None:
+    def check_archive(self, folder: Path | str | None) -> None:
         if self.archive_days < 0:
             raise self.error("archive_days", "archive-days cannot be negative. Write 0 to keep files for ever.")
         if self.backup_directory and "archive_days" in self.declared.lines:
             raise self.error("archive_days", "nothing is ever deleted from a backup-directory. Remove archive-days.")
-        if folder and self.backup_directory and folder.resolve() == self.backup_directory.resolve():
+        if backup := self.remote_backup:
+            if not isinstance(folder, str) or self.url("folder").server != backup.server:
+                raise self.error("backup_directory", "backup-directory may be a URL only on the server of folder.")
+            if self.leave_in_place:
+                raise self.error(
+                    "backup_directory", "with leave-in-place, nothing is moved on the server. Name a path."
+                )
+            is_same = self.url("folder").path == backup.path
+        else:
+            local = self.local_backup
+            is_same = isinstance(folder, Path) and local is not None and folder.resolve() == local.resolve()
+        if is_same:
             raise self.error(
                 "backup_directory",
                 "backup-directory is the folder that is read, so each file would be taken again. Name another one.",
@@ -49,7 +89,11 @@ class SourceSettings(ArchiveSettings):
 
     java_tuning = ("processor-pool-size", "processor-pool-timeout")
 
-    folder: Path = setting("The folder to watch. It is never created.", aka=("read-directory",), existing_folder=True)
+    folder: Path | str = setting(
+        "The folder to watch: a path, or a URL of sftp, ftp, ftps, smb or s3. It is never created.",
+        aka=("read-directory",),
+        existing_folder=True,
+    )
     filename: tuple[str, ...] = setting(
         "Which names to take, with * and ?, in upper or lower case. A {part} becomes a property. Unset, all.",
         default=(),
@@ -102,8 +146,10 @@ class SourceSettings(ArchiveSettings):
 class FolderSettings(ArchiveSettings):
     """Writes messages into a folder, and fetches, lists and deletes its files."""
 
-    folder: Path | None = setting(
-        "The folder to write and read. It is never created.", default=None, existing_folder=True
+    folder: Path | str | None = setting(
+        "The folder to write and read: a path, or a URL of sftp, ftp, ftps, smb or s3. It is never created.",
+        default=None,
+        existing_folder=True,
     )
     write_directory: Path | None = setting("In place of folder, for writing only.", default=None, existing_folder=True)
     read_directory: Path | None = setting(
@@ -127,6 +173,8 @@ class FolderSettings(ArchiveSettings):
     def __post_init__(self) -> None:
         if not (self.folder or self.write_directory or self.read_directory):
             raise self.error("folder", 'the setting "folder" is missing. Name the folder to write and read.')
+        if self.remote_backup:
+            raise self.error("backup_directory", "fetched files are archived on this machine. Name a path.")
         self.check_archive(self.read_directory or self.folder)
         if self.filename and not all(map(is_plain, [self.filename] if self.is_petals else self.filename.split("/"))):
             raise self.error(

@@ -5,13 +5,14 @@ import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple, Protocol
 
-from sidings.api import crash_point, derived_id
+from sidings.api import crash_point, derived_id, sync_folder
 from sidings_components.filetransfer.disk import rename_new, write_synced
-from sidings_components.filetransfer.names import tagged
 from sidings_components.filetransfer.reading import open_file
-from sidings_kit.folders.syncing import sync_folder
+from sidings_kit.folders.names import tagged
+
+IfExists = Literal["keep-both", "replace", "fail"]
 
 
 class Outgoing(NamedTuple):
@@ -20,7 +21,27 @@ class Outgoing(NamedTuple):
     subfolders: tuple[str, ...] = ()
 
 
-def make_subfolders(folder: Path, names: Sequence[str]) -> Path:
+class Writer(Protocol):
+    location: str
+
+    def write(self, file: Outgoing, *, tag: str, is_rerun: bool, progress: Callable[[], None]) -> str:
+        """Returns the name that the file got. `tag` is the same on every try."""
+
+
+class LocalWriter:
+    def __init__(self, folder: Path, if_exists: IfExists) -> None:
+        self.location = str(folder)
+        self._folder = folder
+        self._if_exists = if_exists
+
+    def write(self, file: Outgoing, *, tag: str, is_rerun: bool, progress: Callable[[], None]) -> str:
+        folder = _make_subfolders(self._folder, file.subfolders)
+        name = _write(folder, file, tag, is_rerun, self._if_exists)
+        sync_folder(folder)
+        return name
+
+
+def _make_subfolders(folder: Path, names: Sequence[str]) -> Path:
     """The folder itself is never made, and a link is never followed."""
     for name in names:
         folder /= name
@@ -34,17 +55,18 @@ def make_subfolders(folder: Path, names: Sequence[str]) -> Path:
     return folder
 
 
-def write(
-    folder: Path, file: Outgoing, *, tag: str, is_rerun: bool, if_exists: Literal["keep-both", "replace", "fail"]
-) -> str:
-    """Returns the name that the file got. `tag` is the same on every try. The caller syncs the folder."""
+def partial_name(tag: str) -> str:
+    return f".sidings-{derived_id(tag)}.part"
+
+
+def _write(folder: Path, file: Outgoing, tag: str, is_rerun: bool, if_exists: IfExists) -> str:
     target, beside = folder / file.name, folder / tagged(file.name, tag)
     if is_rerun:
         if beside.exists():
             return beside.name
         if target.exists() if tag in file.name else _holds(target, file):
             return target.name
-    partial = folder / f".sidings-{derived_id(tag)}.part"
+    partial = folder / partial_name(tag)
     try:
         with file.open() as source:
             write_synced(partial, source)
@@ -66,11 +88,11 @@ def _holds(path: Path, file: Outgoing) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
     with open_file(path) as there, file.open() as ours:
-        return _digest(there) == _digest(ours)
+        return digest(there) == digest(ours)
 
 
-def _digest(stream: BinaryIO) -> bytes:
-    digest = hashlib.sha256()
+def digest(stream: BinaryIO) -> bytes:
+    hashed = hashlib.sha256()
     while block := stream.read(2**20):
-        digest.update(block)
-    return digest.digest()
+        hashed.update(block)
+    return hashed.digest()

@@ -1,22 +1,10 @@
 """Makes folders, and the names in them, outlast a power cut."""
 
-import errno
-import os
 from pathlib import Path
 
+from sidings.api import sync_folder
 
-def sync_folder(folder: Path) -> None:
-    if os.name != "posix":
-        return
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        # Some shares cannot sync a folder, and leave that to their server.
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
-            raise
-    finally:
-        os.close(descriptor)
+__all__ = ["make_folder", "sync_folder"]
 
 
 def make_folder(folder: Path) -> None:

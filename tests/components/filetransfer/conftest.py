@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import servers
+from file_servers import file_server, no_cloud, remote  # noqa: F401
 
 
 def settings_xml(settings):
@@ -26,11 +27,12 @@ class Inbox:
         self.sent = node.record("Next")
         path.mkdir(exist_ok=True)
 
-    def watch(self, namespace="urn:sidings:filetransfer", **settings):
+    def watch(self, namespace="urn:sidings:filetransfer", timeout=None, **settings):
         folder = "read_directory" if "version-2" in namespace else "folder"
+        own = f"<s:timeout>{timeout}</s:timeout>" if timeout else ""
         self.node.deploy_services(
             f'<consumes interface-name="my:Next" service-name="my:Next" xmlns:f="{namespace}">'
-            f"{settings_xml({folder: self.path} | settings)}</consumes>"
+            f"{own}{settings_xml({folder: self.path} | settings)}</consumes>"
         )
 
     def drop(self, name, content=b"a,b\n1,2\n"):
@@ -74,6 +76,11 @@ def read(attachment):
 @pytest.fixture
 def inbox(node, tmp_path):
     return Inbox(node, tmp_path / "in")
+
+
+@pytest.fixture
+def inbox_on(tmp_path):
+    return lambda node: Inbox(node, tmp_path / "in")
 
 
 @pytest.fixture

@@ -3,11 +3,23 @@ import pytest
 from sidings.api import DescriptorError
 
 
-@pytest.mark.parametrize("setting", ["folder", "backup_directory"])
-@pytest.mark.parametrize("url", ["sftp://lyon:hunter2@127.0.0.1/in", "S3://bucket/in", "file:///srv/in"])
-def test_a_url_is_not_a_folder(inbox, setting, url):
-    with pytest.raises(DescriptorError, match="not a URL") as refusal:
-        inbox.watch(**{setting: url})
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ({"folder": "sfpt://lyon:hunter2@127.0.0.1/in"}, 'no kind of folder sfpt://. Did you mean "sftp"'),
+        ({"folder": "file:///srv/in"}, "names no server"),
+        ({"folder": "sftp://lyon:12/hunter2@127.0.0.1/in"}, "%2F"),
+        ({"folder": "sftp://lyon:hunter2/@127.0.0.1/in"}, "%2F"),
+        ({"folder": "sftp://lyon@127.0.0.1/in"}, "a private-key or a password"),
+        ({"folder": "smb://lyon:hunter2@127.0.0.1"}, "needs a user and a share"),
+        ({"folder": "s3://key:hunter2@127.0.0.1:9000/in"}, "set endpoint-url"),
+        ({"backup_directory": "sftp://lyon:hunter2@127.0.0.1/in"}, "only on the server of folder"),
+        ({"folder": "ftp://127.0.0.1/in", "backup_directory": "ftp://127.0.0.1/in/"}, "would be taken again"),
+    ],
+)
+def test_a_url_that_cannot_work_is_refused_without_its_password(inbox, settings, complaint):
+    with pytest.raises(DescriptorError, match=complaint) as refusal:
+        inbox.watch(**settings)
     assert "hunter2" not in str(refusal.value)
 
 

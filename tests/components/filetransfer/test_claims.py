@@ -11,6 +11,7 @@ from sidings.testing import Harness
 from sidings_components.filetransfer.archive import Archive
 from sidings_components.filetransfer.claims import Claim
 from sidings_components.filetransfer.messages import Packer
+from sidings_components.filetransfer.moving import MovingIntake
 from sidings_components.filetransfer.source import FolderSource
 
 BOTH = [("a.csv", b"a"), ("b.csv", b"b")]
@@ -137,7 +138,7 @@ def test_a_file_that_another_node_takes_first_is_passed_over(inbox, once_after):
     inbox.watch()
     inbox.drop("a.csv", b"a")
     lost = inbox.drop("b.csv", b"b")
-    once_after(FolderSource, "_claim_one", lost.unlink)
+    once_after(MovingIntake, "_claim_one", lost.unlink)
     inbox.wait()
     assert inbox.received == [("a.csv", b"a")]
     assert inbox.warnings == inbox.left == []

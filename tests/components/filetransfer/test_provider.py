@@ -134,7 +134,7 @@ def test_a_rerun_writes_no_second_file(node, provide, monkeypatch, settings, bef
     folder = provide(**settings)
     fill(folder, **before)
     with monkeypatch.context() as patch:
-        patch.setattr(provider, "sync_folder", lambda _: 1 / 0)
+        patch.setattr(writing, "sync_folder", lambda _: 1 / 0)
         send(node, "<a/>")
     written = files(folder)
     assert len(written) == len(before) + 1
@@ -254,7 +254,7 @@ def test_a_fetch_that_was_cut_short_gives_its_files_back(node, provide, monkeypa
     fill(folder, a_xml=b"<a/>")
     with monkeypatch.context() as patch:
         patch.setattr(Archive, "store", lambda *_: {}.pop("killed"))
-        patch.setattr(provider.Fetcher, "_give_up", lambda *_: None)
+        patch.setattr(provider.LocalFetcher, "_give_up", lambda *_: None)
         with pytest.raises(Exception, match="killed"):
             ask(node, "get", "a.xml")
     assert not (folder / "a.xml").exists()

@@ -22,8 +22,8 @@ from sidings.cli import main
 owner, method, calls = pkgutil.resolve_name(sys.argv[1]), sys.argv[2], iter(range(int(sys.argv[3]) - 1, -1, -1))
 real = getattr(owner, method)
 
-def fatal(*arguments):
-    result = real(*arguments)
+def fatal(*arguments, **options):
+    result = real(*arguments, **options)
     if next(calls) == 0:
         os.kill(os.getpid(), signal.SIGKILL)
     return result

@@ -1,7 +1,6 @@
 """The default archive's folder for each day, and which of them are old, by a clock that may be wrong.
 
-Each day on which the node runs has a folder. Where days are missing, the node was off or the clock jumped, and nothing
-tells which. So the longest such gap adds nothing to a folder's age, and the others add up to a week each.
+Each day on which the node runs has a folder, so the days that are missing are the gaps of a `ClockHistory`.
 """
 
 import re
@@ -11,9 +10,10 @@ from datetime import date, timedelta
 from itertools import pairwise
 from pathlib import Path
 
+from sidings.api import ClockHistory
 from sidings_kit.folders.syncing import make_folder
 
-_MOST_PER_GAP = 7
+_DAY = 86400
 _WRITTEN_AFTER = ".written-after-"
 
 
@@ -36,23 +36,19 @@ class DayFolders:
         for back in range(min(ran_for, keep + 1) + 1):
             make_folder(self._root / str(today - timedelta(days=back)))
         days = [day for day in _days_in(self._root) if day <= today]
-        ages = _ages(days) if days else {}
-        for day in days:
+        old = _older_than(keep, days)
+        for day in old:
             folder = self._root / day.isoformat()
-            later = [each for each in _days_in(folder, _WRITTEN_AFTER) if each in ages] if ages[day] > keep else []
-            if ages[max([day, *later])] > keep:
+            if all(each in old for each in _days_in(folder, _WRITTEN_AFTER) if each in days):
                 shutil.rmtree(folder, ignore_errors=True)
 
 
-def _ages(days: list[date]) -> dict[date, int]:
+def _older_than(keep: int, days: list[date]) -> list[date]:
     """As on the last of these days."""
-    ages, total, longest_gap = {days[-1]: 0}, 0, 0
-    for later, day in pairwise(reversed(days)):
-        step = min((later - day).days, _MOST_PER_GAP)
-        total += step
-        longest_gap = max(longest_gap, step if step > 1 else 0)
-        ages[day] = total - longest_gap
-    return ages
+    times = [day.toordinal() * _DAY for day in days]
+    gaps = tuple((start, end) for start, end in pairwise(times) if end - start > _DAY)
+    cutoff = ClockHistory(max(times, default=0), gaps).cutoff((keep + 0.5) * _DAY)
+    return [day for day, time in zip(days, times, strict=True) if time < cutoff]
 
 
 def _days_in(folder: Path, prefix: str = "") -> list[date]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from urllib.parse import quote
 
-from sidings_components.filetransfer.parts import PART, PartPattern
+from sidings_kit.folders.parts import PART, PartPattern
 
 LONGEST_NAME = 255
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -23,6 +23,11 @@ def shown(name: str | PurePath) -> str:
 def is_hidden(name: str) -> bool:
     """`~$` begins the lock files of Excel and Word."""
     return name.startswith((".", "~$")) or name.lower() in _EXPLORER_FILES
+
+
+def announced_by(name: str, marker: str) -> str:
+    """`a.csv` for the marker `a.csv.done`, and nothing for a name that is no marker's."""
+    return name[: -len(marker)] if marker and name.lower().endswith(marker.lower()) else ""
 
 
 def is_plain(name: str) -> bool:
