@@ -35,7 +35,7 @@ class TalendExport:
         self._context = context
         self._name = settings.name or settings.class_name
         for name in ("database", "files", *(each.name for each in dataclasses.fields(Rules))):
-            if name != "declared" and getattr(settings, name) not in (None, ()):
+            if name not in ("declared", "name") and getattr(settings, name) not in (None, ()):
                 raise settings.error(name, f"{name.replace('_', '-')} has no effect on a Talend export. Remove it.")
         jars = sorted(filter(zipfile.is_zipfile, context.unit_root.rglob("*.jar")))
         if (compiled := _compiled(str(settings.class_name), jars)) is None:
