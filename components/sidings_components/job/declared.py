@@ -79,7 +79,8 @@ class DeclaredJob:
             now=step.now,
             taken=arrival.taken,
             folder=arrival.folder,
-            is_marked_whole=arrival.is_marked_whole,
+            # An operator who asks for the new rows has read any doubt about the file's end.
+            is_marked_whole=arrival.is_marked_whole or exchange.only_new,
             held_namesakes=lambda: self._context.held(exchange.order_key),
             parts=arrival.parts,
         )

@@ -232,7 +232,7 @@ class Load:
         if order.only_new and history.rows_loaded_before(hashes, rows) > self._loaded_before:
             raise Deadlock("Another load brought some of these rows at the same moment.")
         concerns = history.concerns(hashes, rows, replaced)
-        if not (rows.has_line_end or order.is_marked_whole or order.rules.allow_no_line_end or self._loaded_before):
+        if not (rows.has_line_end or order.is_marked_whole or order.rules.allow_no_line_end):
             sign = "recent files like it had one" if history.usually_ends_a_line(rows) else reader.sign_of_cut()
             if sign and not any(each.kind == "same" for each in concerns):
                 concerns.append(Concern("cut", f"may be cut short: its last line has no line end, and {sign}"))

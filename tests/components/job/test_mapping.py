@@ -1,7 +1,9 @@
 """Rules and statements on `incoming`, in each kind of database."""
 
+import io
 import json
 import os
+import zipfile
 
 import pytest
 from click.testing import CliRunner
@@ -89,6 +91,34 @@ def test_rejected_rows_go_back_as_they_came_with_their_lines(shop, small_blocks)
         "day.csv, line 62: unknown SKU.",
         "day.csv, line 62: nothing was sold.",
     ]
+
+
+def zipped(**members):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(f"{name}.csv", content)
+    return stream.getvalue()
+
+
+ROWS = [("1", "Z", "1"), ("2", "A", "x"), ("3", "A", "1"), ("4", "Z", "1")]
+RECORDS = [{"order_no": order, "sku": sku, "quantity": quantity, "price": 1} for order, sku, quantity in ROWS]
+LINES = [",".join(each) + ",1\n" for each in ROWS]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("day.json", json.dumps(RECORDS)),
+        ("day.zip", zipped(a=HEADER + "".join(LINES[:1]), b=HEADER + "".join(LINES[1:]))),
+    ],
+    ids=["json", "zip"],
+)
+def test_rules_reject_the_records_of_other_formats(sqlite_shop, name, content):
+    shop = sqlite_shop
+    assert "1 row loaded" in shop.load(content, *shop.rejects(), name=name).stdout
+    shop.run("INSERT INTO {products} VALUES (3, 'Z')")
+    shop.load(shop.bad.read_bytes(), *shop.rejects(), name=name)
+    assert shop.lines.column("order_no") == ["3", "1", "4"]
 
 
 def test_without_rejects_one_rejected_row_refuses_the_file(shop):

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -181,3 +182,49 @@ def test_a_tail_names_the_file_that_was_loaded_before_it(sqlite_table):
     target.load(sales(2))
     assert "It may be the rest of the shop.csv that was loaded on" in target.refusal("2,item 2,2.50\n")
     assert "the rest of" not in target.refusal("2,item 2,2.50\n", name="other.csv")
+
+
+def test_the_new_rows_of_a_file_that_is_cut_are_held(sqlite_table):
+    target = sqlite_table(SALES)
+    target.load(sales(12))
+    assert doubt(target, sales(14) + "14,TV,129", only_new=True) == ("cut", None)
+
+
+def from_one_folder(target, content, node, **options):
+    return target.loader.load(replace(target.order(content, origin=node, **options), folder="inbox"))
+
+
+def test_a_file_replaces_the_one_that_another_node_took_from_its_folder(table):
+    target = table("a INTEGER, file VARCHAR(20), origin VARCHAR(20)")
+    fill = (Fill(column="file", from_="file-name"), Fill(column="origin", from_="origin"))
+    for number, node in enumerate(["first", "second"]):
+        from_one_folder(target, f"a\n{number}\n", node, mode="replace", fill=fill)
+    assert target.column("a") == [1]
+
+
+def test_an_upsert_is_held_behind_a_newer_one_that_another_node_took(sqlite_table):
+    target = sqlite_table(PRICES)
+    from_one_folder(target, "sku,price\nA,2\n", "first", mode="upsert", taken=2)
+    with pytest.raises(Unconfirmed, match="was taken before"):
+        from_one_folder(target, "sku,price\nA,1\n", "second", mode="upsert", taken=1)
+
+
+def test_first_versions_of_a_file_that_race_leave_only_one(table):
+    target, start = table("a INTEGER, receipt VARCHAR(64)"), threading.Barrier(4)
+    target.load("a\n", name="other.csv", ignore=("receipt",))
+
+    def race(number):
+        order = target.order(f"a\n{number}\n", mode="replace", fill=(Fill(column="receipt", from_="receipt"),))
+        start.wait()
+        Loader(target.database).load(order)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(race, range(4)))
+    assert len(target.rows()) == 1
+
+
+def test_rejects_of_a_try_that_never_committed_go_when_the_rows_load(sqlite_table, tmp_path):
+    target = sqlite_table("a INTEGER")
+    (stale := tmp_path / "bad.csv").write_text("a\n1\n")
+    target.load("a\n1\n", rejects=stale)
+    assert not stale.exists()
