@@ -1,6 +1,6 @@
 description: Exports a table as a CSV file for each shop, whenever the flow gets a message.
 flows:
-  # Start it with: echo | sidings send prices
+  # Make the folder out, and start it with: echo | sidings send prices
   prices:
     steps:
       - sql:

@@ -1,6 +1,7 @@
 """Exporting and polling on PostgreSQL, with default settings. Exits with 1 if a target is missed.
 
-An export is timed in a running node, from the call until its file is in the store, against `psql \\copy` into a file.
+An export is timed in a running node, from the message that starts it until its file is in a folder,
+against `psql \\copy` into a file.
 Polling is timed from the source's start until one `python` unit has handled every row, against the three hops.
 """
 
@@ -12,6 +13,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 
 import hops
@@ -73,17 +75,23 @@ def measure_export(rows, rounds):
     """Our seconds, psql's, and our peak memory."""
     with prices(rows) as (folder, database), Site(folder, Url=database.url) as site:
         (folder / "prices.yaml").write_text(EXPORT)
-        node, ours, theirs = site.start("run", "prices.yaml"), [], []
+        node, ours, theirs = site.start("prices.yaml"), [], []
         psql = ["psql", "-q", database.url, "-c", f"\\copy ({QUERY}) to '{folder}/psql.csv' csv header"]
+        (folder / "out").mkdir()
         written = folder / "out/prices.csv"
         for _ in range(rounds):
             theirs.append(timed(lambda: subprocess.run(psql, check=True)))
-            flow = site.json("send", "prices")["flow"]
+            id = site.run("send", "prices").stderr.split()[-1].rstrip(".")
             servers.wait_until(written.exists, 600, 0.2)
             assert filecmp.cmp(written, folder / "psql.csv", shallow=False)
             written.unlink()
-            [step] = [each for each in site.json("trace", flow) if "exported" in each["summary"]]
-            ours.append(step["seconds"])
+            accepted, exported, delivered = site.json("trace", id)[0]["steps"]
+            print(
+                f"The export took {exported['seconds']:.2f} s, and its copy {delivered['seconds']:.2f} s.",
+                file=sys.stderr,
+            )
+            until_delivery = datetime.fromisoformat(delivered["time"]) - datetime.fromisoformat(accepted["time"])
+            ours.append(until_delivery.total_seconds() + delivered["seconds"])
         return statistics.median(ours), statistics.median(theirs), peak_mb(node)
 
 
@@ -97,7 +105,7 @@ def measure_polling(way, rows):
         seconds = folder / "seconds"
         (folder / "polled.yaml").write_text(POLL.format(way=WAYS[way]))
         (folder / "sink.py").write_text(SINK.format(rows=rows, file=str(seconds)))
-        node = site.start("run", "polled.yaml")
+        node = site.start("polled.yaml")
         return rows / servers.wait_until(
             lambda: seconds.exists() and float(seconds.read_text() or 0), 7200, 0.2
         ), peak_mb(node)

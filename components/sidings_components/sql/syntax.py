@@ -8,7 +8,8 @@ TRANSACTION_CONTROL = frozenset({"BEGIN", "START", "COMMIT", "END", "ROLLBACK", 
 
 # Comments that the databases read differently are not passed over: MySQL runs /*! */, and PostgreSQL's nest.
 _FIRST_WORD = re.compile(r"(?:[\s(]++|--[^\r\n]*+(?=\r?\n)|/\*(?![!]|M!)(?:[^*/]++|\*(?!/)|/(?!\*))*+\*/)*+(\w*)")
-_NOT_WORDS = re.compile(r"""'[^']*+'?|"[^"]*+"?|`[^`]*+`?|--.*|/\*(?:[^*]++|\*(?!/))*+(?:\*/)?|:\w+""")
+_QUOTED_OR_COMMENT = re.compile(r"""'[^']*+'?|"[^"]*+"?|`[^`]*+`?|--.*|/\*(?:[^*]++|\*(?!/))*+(?:\*/)?""")
+_NOT_WORDS = re.compile(rf"{_QUOTED_OR_COMMENT.pattern}|:\w+")
 _CHANGE = re.compile(
     r"\b(?:INSERT|REPLACE|MERGE)\s+INTO\b|\bINSERT\s+OR\b|\bDELETE\s+FROM\b|\)\s*UPDATE\b|\(\s*UPDATE\b"
 )
@@ -24,7 +25,6 @@ _ASSIGNMENT = re.compile(
     rf"(?i)(?:\bSET\b|\bUPDATE\b|,)\s*({_NAME})\s*=\s*:(\w+)\s*(?=[,;]|$|(?:WHERE|FROM|ON|ORDER|LIMIT)\b)"
 )
 _BEFORE_CAST = re.compile(r"((?<![:\w\\']):\w+)(?=::)")
-_QUOTED_OR_COMMENT = re.compile(r"""'[^']*+'?|"[^"]*+"?|`[^`]*+`?|--.*|/\*(?:[^*]++|\*(?!/))*+(?:\*/)?""")
 _LOCK = r"FOR\s+(?:UPDATE|NO\s+KEY|SHARE|KEY)|LOCK\s+IN"
 _VOLATILE = re.compile(
     r"(?i)\b(?:(?:now|\w+_timestamp|sysdate|random|rand|uuid|gen_random_uuid)\(\)|(?:current_|local)time(?:stamp)?\b)|'now'"
@@ -53,6 +53,11 @@ def holds_several(sql: str) -> bool:
 def with_casts_apart(sql: str) -> str:
     """SQLAlchemy sees no parameter in :id::uuid, unless it stands apart from the cast."""
     return _BEFORE_CAST.sub(r"\1 ", sql)
+
+
+def without_texts(sql: str) -> str:
+    """Without its comments and what is in single quotes."""
+    return _NOT_NAMES.sub(lambda found: "''" if found[0][0] == "'" else " ", sql)
 
 
 def without_ending(sql: str) -> str:
@@ -111,7 +116,7 @@ def destinations(sql: str) -> tuple[str, list[tuple[str, str | int]]]:
     """The table of an INSERT or UPDATE, and each parameter that is a whole value of it, with its column or position."""
     if "\\'" in sql or re.search(r"\$\w*\$", sql):
         return "", []  # It is uncertain what is quoted.
-    sql = _NOT_NAMES.sub(lambda found: "''" if found[0][0] == "'" else " ", sql).strip()
+    sql = without_texts(sql).strip()
     target = _TARGET.match(sql)
     if not target:
         return "", []

@@ -185,3 +185,24 @@ def test_rows_in_any_order_of_commits_are_each_taken_once(node, sqlite, orders, 
             orders(sqlite, expected[-1:], changed=str(1767000000 + 10 * first + second))
         node.clock.jump(70)
         assert sorted(source.ids()) == expected
+
+
+@pytest.mark.parametrize(
+    "position",
+    [
+        "timestamptz '2025-10-26 00:00Z' + id * interval '10 min'",
+        "date '2025-01-01' + id",
+        "id / 3.0",
+        "lpad(id::text, 32, '0')::uuid",
+        "'A-' || lpad(id::text, 3, '0')",
+    ],
+)
+def test_each_kind_of_cursor_is_kept_exactly(node, postgresql, orders, polling, small_pages, position):
+    """The first runs through the hour that Paris repeats."""
+    postgresql.run(f"ALTER DATABASE {sa.make_url(postgresql.url).database} SET TimeZone = 'Europe/Paris'")
+    orders(postgresql, range(2, 13))
+    source = polling(postgresql, query=f'SELECT id, {position} AS "At 1%" FROM orders', cursor="At 1%")
+    assert source.ids() == list(range(2, 13))
+    node.restart()
+    orders(postgresql, [1, 13])
+    assert source.ids()[11:] == [1, 13]

@@ -61,7 +61,7 @@ def test_the_conventions_suit_the_receiver(node, exporting, database):
     assert file_of(node.call("Db", "<a/>")) == expected.encode("cp1250")
 
 
-@pytest.mark.parametrize("result", ["csv"])
+@pytest.mark.parametrize("result", ["csv", "jsonl", "xlsx", "parquet"])
 def test_the_loader_reads_back_the_same_values(node, exporting, database, result):
     exporting(database, result=result)
     make(database, "copied")

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
@@ -10,6 +11,7 @@ import sqlalchemy as sa
 from servers import new_database, wait_until
 from sidings.api import DescriptorError, Outage
 from sidings.testing import Harness
+from sidings_components.sql.polling import cursor
 
 UNSENT = "SELECT id, total FROM orders WHERE sent = 0"
 MARKED = {"query": UNSENT, "mark": "UPDATE orders SET sent = 1 WHERE id = :id"}
@@ -96,6 +98,27 @@ def test_a_missing_table_shows_the_source_as_down_until_it_is_there(sqlite, orde
     assert (source.ids(), source.down()) == ([1], "")
 
 
+def test_a_source_that_is_slow_to_stop_keeps_its_successor_waiting(tmp_path, sqlite, orders, polling, monkeypatch):
+    def held_up(*arguments):
+        if not is_reading.is_set():
+            is_reading.set()
+            may_go_on.wait()
+        return offers_of(*arguments)
+
+    is_reading, may_go_on, offers_of = threading.Event(), threading.Event(), cursor.offers_of
+    monkeypatch.setattr(cursor, "offers_of", held_up)
+    orders(sqlite, [1])
+    with Harness(tmp_path / "live", live=True, patience=timedelta(seconds=0.05)) as node:
+        source = polling(sqlite, on=node, polling_period="10ms", **FOLLOWED)
+        is_reading.wait()
+        source.deploy(polling_period="20ms", **FOLLOWED)
+        node.node.sources[0].request()()
+        may_go_on.set()
+        orders(sqlite, [2])
+        wait_until(lambda: 2 in source.ids())
+        assert source.ids() == [1, 2]
+
+
 def test_a_mark_may_delete(database, orders, polling):
     orders(database, [1, 2])
     source = polling(
@@ -169,6 +192,7 @@ def test_a_table_without_transactions_is_not_marked(mariadb, orders, polling):
         (MARKED | FOLLOWED, 'give either "mark"'),
         (FOLLOWED | {"query": "DELETE FROM orders"}, "must be one query"),
         (FOLLOWED | {"query": f"{UNSENT} LIMIT 10"}, "leave out the limit"),
+        (FOLLOWED | {"query": f"{UNSENT} AND id > :last"}, "takes no parameter"),
         (MARKED | {"mark": "UPDATE orders SET sent = 1"}, "must name its row"),
         (MARKED | {"look_back": "1min"}, 'only "cursor" looks back'),
     ],
