@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-BENCHMARKS ?= load bus groups link console
+BENCHMARKS ?= load formats mapping export remote bus groups link console
 
 .PHONY: demo test lint reference bench simulate soak
 

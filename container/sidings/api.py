@@ -20,9 +20,10 @@ from sidings.exchange.address import Address
 from sidings.exchange.ages import ClockHistory
 from sidings.exchange.crash_points import crash_point
 from sidings.exchange.exchange import Answer, Exchange, derived_id
-from sidings.exchange.failures import CallFailed, Fault, NoProvider, Outage, OutcomeUnknown, Rejected
+from sidings.exchange.failures import CallFailed, NoProvider, Outage, OutcomeUnknown, Rejected
+from sidings.exchange.fault import Fault
 from sidings.exchange.folder_sync import sync_folder
-from sidings.exchange.message import BYTES, CONTENT_LIMIT, JSON, XML, Attachment, Message, guess_media_type
+from sidings.exchange.message import BYTES, CONTENT_LIMIT, FILE_NAME, JSON, XML, Attachment, Message, guess_media_type
 from sidings.exchange.paths import MessagePath
 from sidings.exchange.patterns import Pattern
 from sidings.exchange.secrets import Secret, redact
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BYTES",
     "CONTENT_LIMIT",
+    "FILE_NAME",
     "JSON",
     "XML",
     "Address",

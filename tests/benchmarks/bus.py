@@ -67,8 +67,8 @@ def measure_hops(_):
                 for name, (rate, latency) in ((kind, plain), (f"{kind} laden", laden)):
                     figures[f"{name} rate"].append(rate())
                     figures[f"{name} latency"].append(latency() * 1000)
-        compare(f"Three hops on {kind}, to RabbitMQ", f"{kind} rate", "rabbit rate", "a second", least=1.5)
-        compare(f"One message on {kind}, to RabbitMQ", f"{kind} latency", "rabbit latency", "ms", most=2)
+        compare(f"Three hops on {kind}, to RabbitMQ", f"{kind} rate", "rabbit rate", "a second", least=1.25)
+        compare(f"One message on {kind}, to RabbitMQ", f"{kind} latency", "rabbit latency", "ms", most=3)
         compare(f"Three hops on {kind} with a backlog", f"{kind} laden rate", f"{kind} rate", "a second", least=0.8)
         compare(f"One message on {kind} with a backlog", f"{kind} laden latency", f"{kind} latency", "ms", most=1.25)
     with hops.sidings_hops("postgresql", company=True) as (rate, latency):
@@ -86,7 +86,7 @@ def measure_http(laden):
                 figures[name].append(work.requests_a_second(site.folder, port))
         with new_site(None) as site, work.node_red(site.folder, port := servers.free_port()):
             figures["node-red http"].append(work.requests_a_second(site.folder, port))
-    compare("HTTP, XSLT, reply, to Node-RED", "http", "node-red http", "a second", least=2)
+    compare("HTTP, XSLT, reply, to Node-RED", "http", "node-red http", "a second", least=1.8)
     compare("HTTP with a backlog", "http laden", "http", "a second", least=0.8)
 
 

@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+import venv
 import zipfile
 
 from click.testing import CliRunner
@@ -43,6 +44,14 @@ def test_package_builds_a_standard_archive_that_deploys(node, tmp_path):
         assert zipfile.ZipFile(archive.open(unit["artifact"])).namelist() == ["META-INF/jbi.xml"]
     node.deploy(tmp_path / "mine/shop.zip", DropInDirectory=tmp_path)
     assert node.ask("status")["assemblies"][0]["state"] == "Started"
+
+
+def test_package_leaves_out_a_virtual_environment(tmp_path):
+    sidings("new", "component", tmp_path / "stamp")
+    venv.create(tmp_path / "stamp/env", symlinks=True)
+    assert sidings("package", tmp_path / "stamp", "-o", tmp_path / "stamp.zip").exit_code == 0
+    with zipfile.ZipFile(tmp_path / "stamp.zip") as archive:
+        assert not [name for name in archive.namelist() if name.startswith("env")]
 
 
 def test_new_overwrites_nothing_and_lists_the_examples(tmp_path):

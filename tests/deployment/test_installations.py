@@ -151,6 +151,16 @@ def petals_component(settings):
     }
 
 
+@pytest.mark.parametrize(("value", "notices"), [("true", 1), ("false", 0)])
+def test_a_unit_that_asks_to_download_imports_is_told_that_nothing_is(node, value, notices):
+    said = node.deploy_services(
+        '<provides interface-name="my:A" service-name="my:A" endpoint-name="main">'
+        f"<s:wsdl-imports-download>{value}</s:wsdl-imports-download><python:function>a:a</python:function></provides>",
+        files={"a.py": "def a(exchange, step): pass"},
+    )
+    assert ["downloads nothing" in each for each in said] == [True] * notices
+
+
 def test_a_petals_archive_configures_our_component(node, write, tmp_path):
     (tmp_path / "in box").mkdir()
     (tmp_path / "site.properties").write_text(f"# The shop's folder\nDropInDirectory = {tmp_path}/in\\ box\n")

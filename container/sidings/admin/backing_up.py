@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from sidings.admin.operations import Admin, operation
+from sidings.api import sync_folder
 from sidings.deployment.refusals import Refused, WrongUsage
 from sidings.store import backup as stores
 from sidings.store.blobs import FileBlobs
-from sidings.store.folders import sync_folder
 from sidings.store.sqlite import Sqlite
 
 _HOME_FILES = ("node.json", "values.json", "run.json", "sidings.toml")

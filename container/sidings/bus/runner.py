@@ -157,7 +157,7 @@ class Runner:
                 step.keep_outcome(exchange, reply)
 
         summary = "; ".join(step.notes)
-        if step.warns or (summary and exchange.message.attachments):
+        if step.warns or (summary and exchange.message.file_name):
             log.log(logging.WARNING if step.warns else logging.INFO, "%s", summary, extra={"flow": exchange.flow})
         write = Write([change])
         for send in step.sends:

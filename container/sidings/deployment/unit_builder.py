@@ -241,6 +241,9 @@ class UnitBuilder:
                 yield Output(each.name, address)
 
     def _wsdl(self, settings: ProvidesSettings, address: Address) -> Wsdl | None:
+        if settings.wsdl_imports_download:
+            text = "Sidings downloads nothing. Put what the WSDL imports in the unit, and import it by a relative path."
+            self.reader.problems.append(settings.problem("wsdl_imports_download", text, notice=True))
         if settings.wsdl is None:
             return None
         try:

@@ -145,7 +145,7 @@ def _files_in(folder: Path) -> dict[str, Path]:
 
 def _walk(folder: Path) -> Iterator[Path]:
     for path in folder.iterdir():
-        if path.name.startswith(".") or path.name in _LITTER:
+        if path.name.startswith(".") or path.name in _LITTER or _is_venv(path):
             continue
         if path.is_symlink():
             raise _refusal(str(path), "is a link, and an archive holds none. Put a copy there.")
@@ -153,6 +153,10 @@ def _walk(folder: Path) -> Iterator[Path]:
             yield from _walk(path)
         elif path.is_file():
             yield path
+
+
+def _is_venv(path: Path) -> bool:
+    return (path / "pyvenv.cfg").is_file()
 
 
 def _mentioned(file: Path, folder: Path, root: Path, seen: set[Path]) -> Iterator[Path]:

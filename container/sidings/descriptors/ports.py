@@ -70,10 +70,9 @@ class PortSettings(Settings):
 class ProvidesSettings(PortSettings):
     """Settings of any `provides`, in the namespace `urn:sidings` or that of the Petals CDK."""
 
-    java_tuning = ("wsdl-imports-download",)
-
     wsdl: UnitFile | None = setting("The service's description, which `soap` serves.", default=None)
     validate_wsdl: bool = setting("Check that the WSDL describes this interface and service.", default=True)
+    wsdl_imports_download: bool = setting("Nothing is downloaded, so `true` gives a notice.", default=False)
     offered: bool | None = setting("Other sites may reach it. The default is the component's.", default=None)
     pass_on: Literal["reply", "request"] | None = setting(
         "What goes on to the output `out` after each message, as in a [flow](../flows.md#from-step-to-step).",

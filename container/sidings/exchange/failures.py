@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from sidings.exchange.message import Message
+from typing import Any
 
 
 class Rejected(Exception):
@@ -26,14 +23,6 @@ class Rejected(Exception):
 
 class OutcomeUnknown(Rejected):
     """A request went out and no answer came in time, so it may or may not have taken effect."""
-
-
-class Fault(Rejected):
-    """A service's own refusal, with content. A caller that waits receives it; a one-way message is held."""
-
-    def __init__(self, message: Message, reason: str = "") -> None:
-        super().__init__(reason or f"Fault: {message.content[:2000].decode(errors='replace')}")
-        self.message = message
 
 
 class Outage(Exception):

@@ -16,6 +16,8 @@ import msgspec
 from sidings.exchange.failures import Rejected
 from sidings.exchange.xml import Element, parse_xml, serialize
 
+FILE_NAME = "File/Name"
+"""Where in the environment any source puts the name of the file that a message came from."""
 XML = "application/xml"
 JSON = "application/json"
 BYTES = "application/octet-stream"
@@ -106,6 +108,11 @@ class Message(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
         """The content, parsed on first use, with fractions as exact decimals. Copy it before changing it."""
         parsed = self.__dict__
         return parsed["json"] if "json" in parsed else parsed.setdefault("json", _parse_json(self.content))
+
+    @property
+    def file_name(self) -> str:
+        """The name of the file that it came from, if its source gave one."""
+        return str(self.environment.get(FILE_NAME, ""))
 
     @property
     def is_json(self) -> bool:

@@ -91,7 +91,7 @@ class Elsewhere(Provider[Settings]):
         )
         # A step that runs again repeats its calls with the same ids. Their tickets differ, so each gets its reply.
         key = derived_id(exchange.id, ticket)
-        subject = subject or str(exchange.message.environment.get("File/Name", ""))[:255]
+        subject = subject or exchange.message.file_name[:255]
         # A site's own user may speak under no other name.
         site = ("" if self._publisher.broker.user.startswith(OWN_USER) else exchange.site) or self._publisher.site
         return Transfer(self._bus, site, key, request, exchange.message.attachments, subject)

@@ -18,12 +18,12 @@ from typing import Any, BinaryIO
 
 import sqlalchemy as sa
 
+from sidings.api import sync_folder
 from sidings.exchange.crash_points import crash_point
 from sidings.exchange.exchange import new_id
 from sidings.exchange.message import Attachment, Blob
 from sidings.store import tables
 from sidings.store.database import Database, StoreDown
-from sidings.store.folders import sync_folder
 
 INLINE_LIMIT = 64 * 1024
 _PART = 2**20
