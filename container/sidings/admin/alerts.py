@@ -1,4 +1,4 @@
-"""Tells a service of each held exchange, lasting outage, stuck step and silent site, for an assembly to pass on."""
+"""Tells a service of each held exchange, lasting outage, stuck step, and silent or absent site."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from lxml import etree
 from msgspec.structs import replace
 
+from sidings.admin.absences import Absences
 from sidings.admin.messaging import find_service
 from sidings.admin.status import describe_stuck
 from sidings.admin.times import iso
@@ -33,8 +34,8 @@ _PER_COMMIT = 500
 class Alerts:
     """Each alert has a key that the store remembers, so restarts and other nodes do not repeat it."""
 
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, node: Node, absences: Absences) -> None:
+        self._node, self._absences = node, absences
         self._next_look = 0.0
         self._held_since = self._node.clock.time() - self._node.configuration.keep_keys.total_seconds()
         self._sent: set[str] = set()
@@ -51,7 +52,7 @@ class Alerts:
             node.problems["alerts"] = f"Alerts cannot be sent. {error}"
             return
         node.problems.pop("alerts", None)
-        found = dict([*self._held(), *self._lasting(), *self._stuck()])
+        found = dict([*self._held(), *self._lasting(), *self._stuck()]) | self._absences.alerts()
         fresh = [key for key in found if key not in self._sent]
         for start in range(0, len(fresh), _PER_COMMIT):
             node.bus.commit([self._change(target, key, found[key]) for key in fresh[start : start + _PER_COMMIT]])

@@ -58,6 +58,13 @@ def period_of(node: Node, day: str) -> str:
     return "past" if end > min(kept_since, first_entry or now) else "unrecorded"
 
 
+def last_day_ended(node: Node) -> tuple[str, float]:
+    """The business day before the current one, and the time of its cut-off."""
+    offset = _offset(node.configuration.cut_off)
+    day = (datetime.fromtimestamp(node.clock.time()) - offset).date() - timedelta(days=1)
+    return day.isoformat(), _bounds(day, offset)[1]
+
+
 def _bounds(day: date, offset: timedelta) -> tuple[float, float]:
     # By the wall clock, so a day on which the clocks change has 23 or 25 hours.
     start = datetime.combine(day, time()) + offset

@@ -72,9 +72,10 @@ class Admin:
         self._loans_lock = threading.Lock()
         node.chores.append(self._end_loans)
         if node.configuration.alerts and node.mode.delivers:
+            from sidings.admin.absences import Absences
             from sidings.admin.alerts import Alerts
 
-            node.chores.append(Alerts(node).look)
+            node.chores.append(Alerts(node, Absences(self)).look)
 
     def run(self, name: str, arguments: bytes) -> bytes:
         if name not in operations():
