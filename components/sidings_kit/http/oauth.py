@@ -12,7 +12,7 @@ from urllib.parse import quote_plus, urlsplit
 
 import aiohttp
 
-from sidings.api import Context, Outage, Secret, Settings, setting
+from sidings.api import Context, DescriptorError, Outage, Secret, Settings, setting
 from sidings_kit.http.headers import basic, retry_after
 from sidings_kit.http.urls import as_written
 
@@ -82,7 +82,7 @@ class Tokens:
         asked_at = self._context.monotonic()
         try:
             answer = asyncio.run(self._ask())
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, DescriptorError) as error:
             raise Outage(f"{self._server} cannot be reached: {str(error) or 'no answer in time.'}") from None
         token, life = answer.get("access_token"), str(answer.get("expires_in"))
         if not (isinstance(token, str) and _TOKEN.fullmatch(token)):
