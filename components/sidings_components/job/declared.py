@@ -88,6 +88,8 @@ class DeclaredJob:
         outcome = self._load(order, rules.target)
         if outcome.rejected and rejects and self._context.output(reports.OUTPUT):
             step.send(reports.OUTPUT, reports.report(order, outcome, rejects, self._context), order_key="")
+        if rules.replace_by and (outcome.loaded or not outcome.rejected):
+            self._supersede_held(arrival, step)
         note = " ".join([summary(outcome, order), *outcome.notices])
         step.note(note, warn=bool(outcome.rejected or outcome.notices))
         if exchange.pattern is Pattern.IN_ONLY and not self._context.output("out"):
@@ -123,6 +125,11 @@ class DeclaredJob:
             return Arrival(exchange, name, self._settings.rules_for(name, exchange.origin))
         except Rejected:
             return Arrival(exchange, name, self._settings)
+
+    def _supersede_held(self, loaded: Arrival, step: Step) -> None:
+        for held in self._context.held_here():
+            if loaded.replaces(self._arrival(held)):
+                step.supersede(held.id, f"The later file {loaded.name} was loaded in its place.")
 
     def _load(self, order: Order, table: str) -> Outcome:
         try:

@@ -63,6 +63,27 @@ def test_a_day_is_mapped_and_replaced_in_each_database(node, database, tmp_path)
     assert ("is a report of rejected rows" in node.held()[0]["reason"], sales.orders()) == (True, ["01", "02"])
 
 
+def test_a_good_later_file_supersedes_only_the_held_files_of_its_day(sales, node):
+    sales.deploy("{day}.csv", "{day}_{version}.csv")
+    for name in ("S1_2026-12-22_a", "S1_2026-12-22_b", "S1_2026-12-23_a", "S2_2026-12-22_a"):
+        sales.drop(f"sales_{name}.csv", "01,KETTLE,1,1", trailer=False)
+    sales.drop("sales_S1_2026-12-22_b.csv", "02,KETTLE,1,1")
+    held = sorted(each["reason"][:21] for each in node.held())
+    assert (held, sales.orders()) == (["sales_S1_2026-12-23_a", "sales_S2_2026-12-22_a"], ["02"])
+    assert "was loaded in its place" in str(node.ask("trace", name="sales_S1_2026-12-22_a.csv"))
+
+
+def test_an_earlier_file_that_is_mended_leaves_a_later_held_one(sales, node):
+    sales.deploy()
+    sales.drop("sales_S1_2026-12-22.csv", "01,KETTLE,1,1", trailer=False)
+    sales.drop("sales_S1_2026-12-22.csv", "02,KETTLE,1,1", trailer=False)
+    earlier, later = node.held()
+    fixed = node.attach("fixed.csv", b"order_no,sku,quantity,price\n01,KETTLE,1,1\nTRAILER,1\n")
+    node.ask("retry", ids=[earlier["id"]], attachment=node.admin.lend(fixed))
+    node.drain()
+    assert ([each["id"] for each in node.held()], sales.orders()) == ([later["id"]], ["01"])
+
+
 def test_rejected_rows_go_to_an_output_with_their_reasons(sales, node):
     sales.deploy(more="        outputs:\n          rejects: {to: Shops}\n")
     sent = node.record("Shops")
