@@ -34,6 +34,7 @@ class Intake(Protocol[FileT]):
 
 class FolderSource(Consumer[SourceSettings]):
     admin_operations = ("backlog",)
+    keeps_thread = False
 
     def __init__(self, settings: SourceSettings, context: Context) -> None:
         super().__init__(settings, context)
