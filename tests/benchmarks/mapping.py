@@ -64,6 +64,7 @@ class Sales:
 
     name, target = "sales", 1.4
     check = "SELECT count(*), sum(product_id), sum(round(amount * 100)) FROM order_lines"
+    tables = (SALES / "tables.sql").read_text().split(";")[:-1]
 
     def __init__(self, folder, rows):
         [step] = yaml.safe_load((SALES / "sales.yaml").read_text())["flows"]["sales"]["steps"]
@@ -81,13 +82,10 @@ class Sales:
             file.write(f"TRAILER,{rows}\n")
 
     def set_up(self):
-        # With no index or foreign key, whose cost on both sides would hide ours.
-        lines = "shop VARCHAR(10), day DATE, order_no VARCHAR(10), product_id INTEGER, amount DECIMAL(12, 2)"
         numbers = f"WITH RECURSIVE k(n) AS (SELECT 3 UNION ALL SELECT n + 1 FROM k WHERE n < {PRODUCTS})"
         return [
             *(f"DROP TABLE IF EXISTS {each}" for each in ("order_lines", "products")),
-            "CREATE TABLE products (id INTEGER PRIMARY KEY, sku VARCHAR(20) NOT NULL UNIQUE)",
-            f"CREATE TABLE order_lines ({lines})",
+            *self.tables,
             f"{numbers} INSERT INTO products SELECT n, 'P' || n FROM k",
         ]
 
@@ -109,13 +107,23 @@ class Sales:
         ]
 
 
+class BareSales(Sales):
+    """An index and a foreign key cost both sides the same, and hide much of the difference."""
+
+    name = "sales with no index or foreign key"
+    tables = (
+        Sales.tables[0],
+        "CREATE TABLE order_lines (shop TEXT, day DATE, order_no TEXT, product_id INTEGER, amount DECIMAL(12, 2))",
+    )
+
+
 def native(database, work):
     definition, statements = work.native()
     begin = ["BEGIN", f"CREATE TEMPORARY TABLE incoming {definition}"]
     if database.kind == "sqlite":
         copy = f".import --csv --skip 1 --schema temp {work.plain_file} incoming"
         file = sa.make_url(database.url).database
-        return ["sqlite3", "-bail", file, *begin, copy, *statements, "COMMIT"]
+        return ["sqlite3", "-bail", file, "PRAGMA foreign_keys = ON", *begin, copy, *statements, "COMMIT"]
     steps = [*begin, f"\\copy incoming from '{work.plain_file}' csv header", *statements, "COMMIT"]
     return ["psql", "-q", "-v", "ON_ERROR_STOP=1", database.url, *(f"--command={each}" for each in steps)]
 
@@ -157,7 +165,7 @@ def main():
     print(f"{options.rows:,} rows, median of {options.runs}")
     held = []
     with tempfile.TemporaryDirectory() as scratch:
-        works = [each(Path(scratch), options.rows) for each in (Upsert, Sales)]
+        works = [each(Path(scratch), options.rows) for each in (Upsert, Sales, BareSales)]
         for kind in options.database or CLIENTS:
             try:
                 if not shutil.which(CLIENTS[kind]):

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import mysql, postgresql
 
 from sidings_components.job.catalogs.sqlite import SqliteCatalog
 from sidings_components.job.catalogs.standard import Catalog
@@ -21,11 +20,6 @@ REJECTED = "sidings_rejected"
 LINE = "sidings_line"
 
 _SCHEMAS = {"sqlite": "temp", "postgresql": "pg_temp"}
-# Wider than in a table that a job creates, since only the statements know what the targets keep.
-_WIDE_TYPES: dict[str, dict[type, Any]] = {
-    "postgresql": {sa.DateTime: postgresql.TIMESTAMP(precision=6), sa.Time: postgresql.TIME(precision=6)},
-    "mysql": {sa.DateTime: mysql.DATETIME(fsp=6), sa.Time: mysql.TIME(fsp=6), sa.Text: mysql.LONGTEXT()},
-}
 _MYSQL_COLLATIONS = sa.text(
     "SELECT table_name, column_name, collation_name FROM information_schema.columns"
     " WHERE table_schema = DATABASE() AND table_name IN :names AND collation_name IS NOT NULL"
@@ -38,12 +32,25 @@ def declared_columns(rules: Rules, dialect: sa.Dialect) -> Table:
     is_sqlite = dialect.name == "sqlite"
     columns = []
     for each in declared_table(rules).columns:
-        type_ = _WIDE_TYPES.get(dialect.name, {}).get(type(each.type), each.type)
+        type_ = _wide_types(dialect.name).get(type(each.type), each.type)
         sql = type_.compile(dialect)
         column = {"name": str(each.name), "nullable": each.nullable, "sql": sql}
         columns.append(column | {"type": sql if is_sqlite else type_})
     catalog = SqliteCatalog if is_sqlite else Catalog
     return Table(None, INCOMING, dialect.name, catalog, columns, rules.target, is_stored=False)
+
+
+def _wide_types(dialect: str) -> dict[type, Any]:
+    """Wider than in a table that a job creates, since only the statements know what the targets keep."""
+    if dialect == "postgresql":
+        from sqlalchemy.dialects import postgresql
+
+        return {sa.DateTime: postgresql.TIMESTAMP(precision=6), sa.Time: postgresql.TIME(precision=6)}
+    if dialect == "mysql":
+        from sqlalchemy.dialects import mysql
+
+        return {sa.DateTime: mysql.DATETIME(fsp=6), sa.Time: mysql.TIME(fsp=6), sa.Text: mysql.LONGTEXT()}
+    return {}
 
 
 def create(connection: sa.Connection, table: Table, columns: Sequence[str], words: Sequence[str]) -> Table:
