@@ -72,7 +72,7 @@ class Setback(msgspec.Struct):
     """`Rejected.details`, as JSON."""
 
 
-class Change(msgspec.Struct):
+class Change(msgspec.Struct, gc=False):
     done: Stored | None = None
     """The exchange that it ends."""
     setback: Setback | None = None

@@ -2,8 +2,10 @@
 
 import sqlite3
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from functools import cache
-from itertools import chain
+from heapq import merge
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,8 @@ import sqlalchemy as sa
 from sidings.store.database import Database, Row, StoreDown, StoreError
 
 _ROWS_PER_STATEMENT = 512
+# SQLite stores a NaN as NULL, and the driver binds it many times quicker than None.
+_NULL = float("nan")
 _WRITER = (
     *("query_only=OFF", "page_size=8192", "journal_mode=WAL", "synchronous=FULL", "journal_size_limit=67108864"),
     # Room for the largest usual commit, so that no page is written twice.
@@ -47,9 +51,21 @@ class Sqlite(Database):
             some = rows[start : start + _ROWS_PER_STATEMENT]
             # Padded to a power of two, because preparing a statement costs more than running it.
             width, padded = len(some[0]), 1 << (len(some) - 1).bit_length()
-            values = [*chain.from_iterable(some), *[0] * (width * (padded - len(some))), len(some)]
+            values = [_NULL if value is None else value for row in some for value in row]
+            values += [*[0] * (width * (padded - len(some))), len(some)]
             returned += self._run(self._driver, _with_values(statement, width, padded), values)
         return returned
+
+    def first_rows(self, query: str, each_with: Sequence[Row], most: int, size: int) -> list[Row]:
+        """Merges the sorted results of several runs, up to so many rows, or bytes in their last column."""
+        with ExitStack() as stack:
+            cursors = [stack.enter_context(closing(self._driver.execute(query, values))) for values in each_with]
+            rows = []
+            for row in islice(merge(*cursors), most):
+                rows.append(row)
+                if (size := size - len(row[-1])) <= 0:
+                    break
+            return rows
 
     def _run(self, driver: Any, statement: str, values: Sequence[Any]) -> list[Row]:
         rows: list[Row] = driver.execute(statement, values).fetchall()

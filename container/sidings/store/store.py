@@ -96,10 +96,11 @@ class Store:
             return [], after
         if self.membership.claimant:
             rows = run(CLAIM_ON_POSTGRESQL, *lists, self.membership.claimant, most, size)
-        elif self.database.shared:
-            rows = run(READ_ON_POSTGRESQL, *lists, after, most, size)
+        elif isinstance(self.database, Sqlite):
+            values = [json.dumps(each, ensure_ascii=False) for each in (blockers, except_keys)]
+            rows = self.database.first_rows(READ_ON_SQLITE, [(each, *values, after) for each in channels], most, size)
         else:
-            rows = run(READ_ON_SQLITE, *(json.dumps(each, ensure_ascii=False) for each in lists), after, most, size)
+            rows = run(READ_ON_POSTGRESQL, *lists, after, most, size)
         rows.sort()
         # Whatever is blocked then lies behind the cursor, and costs nothing until a rewind.
         [(last,)] = [rows[-1][:1]] if rows else run("SELECT max(position) FROM sidings_exchanges")

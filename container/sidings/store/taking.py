@@ -3,20 +3,14 @@
 Each takes the channels, the channels in which a held exchange blocks its order key, and the order keys to leave out.
 """
 
+# For one channel. SQLite gives rows as they are asked for, so the reader itself stops when it has enough.
 READ_ON_SQLITE = """
-    WITH first AS (
-        SELECT position, length(body) AS size FROM json_each(?1) AS channels CROSS JOIN sidings_exchanges
-        WHERE position IN (
-            SELECT position FROM sidings_exchanges x
-            WHERE channel = channels.value AND held_at IS NULL AND position > ?4 AND (order_key IS NULL OR (
-                order_key NOT IN (SELECT value FROM json_each(?3)) AND NOT EXISTS (
-                    SELECT 1 FROM sidings_exchanges held WHERE held.blocks AND held.order_key = x.order_key
-                    AND held.position < x.position AND held.channel IN (SELECT value FROM json_each(?2)))))
-            ORDER BY position LIMIT ?5)
-        ORDER BY position LIMIT ?5),
-    sized AS (SELECT position, sum(size) OVER (ORDER BY position) - size AS before FROM first)
-    SELECT position, order_key, stored_at, attempts, crashes, blob_holder, body FROM sidings_exchanges
-    WHERE position IN (SELECT position FROM sized WHERE before < ?6)"""
+    SELECT position, order_key, stored_at, attempts, crashes, blob_holder, body FROM sidings_exchanges x
+    WHERE channel = ?1 AND held_at IS NULL AND position > ?4 AND (order_key IS NULL OR (
+        order_key NOT IN (SELECT value FROM json_each(?3)) AND NOT EXISTS (
+            SELECT 1 FROM sidings_exchanges held WHERE held.blocks AND held.order_key = x.order_key
+            AND held.position < x.position AND held.channel IN (SELECT value FROM json_each(?2)))))
+    ORDER BY position"""
 
 READ_ON_POSTGRESQL = """
     WITH first AS (

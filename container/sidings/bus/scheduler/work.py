@@ -93,7 +93,7 @@ class Down(msgspec.Struct):
     retry_at: float = 0.0
 
 
-class Write(msgspec.Struct):
+class Write(msgspec.Struct, gc=False):
     """What a step or a source wants committed, all or none."""
 
     changes: Sequence[Change]
