@@ -118,3 +118,31 @@ def test_a_step_past_a_limit_of_postgresql_is_held_and_not_waited_out(with_scrip
         node.deploy_services(provides("Callee", callee) + caller + output("Callee"))
         node.send(service, "")
         assert "The store refused this step" in node.held()[0]["reason"]
+
+
+def test_no_step_runs_again_while_the_store_can_be_read_and_not_written(scripted_node, monkeypatch):
+    ran, refusals, database = [], [], scripted_node.node.store.database
+
+    def full(statement, types, rows, real=database.execute_rows):
+        if rows and ran and len(refusals) < 3:
+            refusals.append(statement)
+            raise StoreDown("The disk is full.")
+        return real(statement, types, rows)
+
+    monkeypatch.setattr(database, "execute_rows", full)
+    scripted_node.deploy_services(provides("A", lambda *_: ran.append(len(refusals))))
+    scripted_node.send("A", "<a/>")
+    scripted_node.drain()
+    assert ran == [0, 3]
+
+
+def test_a_damaged_timer_is_held_and_stops_nothing_else(any_node):
+    store = any_node.node.store
+    any_node.node.bus.write(
+        lambda _: store.database.execute("INSERT INTO sidings_state VALUES ('x', ?, 1, ?)", b"k", b"\xc1")
+    )
+    assert ["Damaged in the store" in each["reason"] for each in any_node.held()] == [True]
+    received = any_node.record("B")
+    any_node.send("B", "<b/>")
+    any_node.drain()
+    assert texts(received) == ["<b/>"]

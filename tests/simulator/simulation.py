@@ -33,7 +33,7 @@ class Call:
 @dataclass
 class Commit:
     writes: list
-    given_back: list
+    released: list
     reads: list
     found: list | None = None
     """None until the store has it."""
@@ -72,7 +72,7 @@ class Simulation:
     def run(self):
         actions = {self.accept: 14, self.start: 20, self.finish: 20, self.commit: 24, self.heartbeat: 5, self.wait: 5}
         actions |= {self.call: 3, self.redeploy: 3, self.reroute: 1, self.abandon: 0.5, self.retry: 1}
-        actions |= {self.fail_commit: 1, self.crash: 0.5, self.expel: 0.5}
+        actions |= {self.fail_commit: 1, self.refuse_commit: 0.5, self.crash: 0.5, self.expel: 0.5}
         for action in self.chance.choices(list(actions), list(actions.values()), k=STORM_EVENTS):
             self.act(action, self.chance.choice(self.nodes))
         self.calm_down()
@@ -188,41 +188,41 @@ class Simulation:
         node.scheduler.called("work", Call(partition=self.chance.choice(["", "p"])))
 
     def start(self, node):
-        if not (job := node.scheduler.next_step(self.now)):
+        if not (task := node.scheduler.next_step(self.now)):
             return None
-        beside = [each for each in node.scheduler.lanes[job.lane].running if each is not job]
-        require(sum(each.slot == job.slot for each in beside) < self.workers[job.lane], "workers")
-        require(not beside or self.workers[job.lane] > 1, "one at a time")
-        require(not (job.item and any(each.item and {*each.item.keys} & {*job.item.keys} for each in beside)), "keys")
-        row = self.store.rows.get(job.stored.position) if job.item else None
-        node.running[job] = row, node.latest_count.count if node.latest_count else self.store.count
-        return job.lane, job.stored and job.stored.position
+        beside = [each for each in node.scheduler.lanes[task.lane].running if each is not task]
+        require(sum(each.slot == task.slot for each in beside) < self.workers[task.lane], "workers")
+        require(not beside or self.workers[task.lane] > 1, "one at a time")
+        require(not (task.item and any(each.item and {*each.item.keys} & {*task.item.keys} for each in beside)), "keys")
+        row = self.store.rows.get(task.stored.position) if task.item else None
+        node.running[task] = row, node.latest_count.count if node.latest_count else self.store.count
+        return task.lane, task.stored and task.stored.position
 
     def finish(self, node):
         if not node.running:
             return None
-        job = next(iter(node.running)) if self.is_calm else self.chance.choice(list(node.running))
-        write = self.outcome(job, *node.running.pop(job))
-        self.calls_served += self.is_calm and bool(job.call)
-        if node.scheduler.finished(job, write, self.now) and job.lane == "count" and write.ending is Ending.DONE:
+        task = next(iter(node.running)) if self.is_calm else self.chance.choice(list(node.running))
+        write = self.outcome(task, *node.running.pop(task))
+        self.calls_served += self.is_calm and bool(task.call)
+        if node.scheduler.finished(task, write, self.now) and task.lane == "count" and write.ending is Ending.DONE:
             node.latest_count = write.changes[0]
-        return job.lane, job.stored and job.stored.position, write.ending
+        return task.lane, task.stored and task.stored.position, write.ending
 
-    def outcome(self, job, row, seen):
-        if job.call:
+    def outcome(self, task, row, seen):
+        if task.call:
             return Write([Effect()])
-        position, luck = job.stored.position, 1 if self.is_calm else self.chance.random()
-        if job.stored.order_key == STUCK or luck < 0.08:
-            return Write([Effect()], job, Ending.RETRY, outage=Down("down", self.now))
+        position, luck = task.stored.position, 1 if self.is_calm else self.chance.random()
+        if task.stored.order_key == STUCK or luck < 0.08:
+            return Write([Effect()], task, Ending.RETRY, outage=Down("down", self.now))
         if luck < 0.14:
-            return Write([Effect()], job, Ending.RETRY, retry_in=1)
+            return Write([Effect()], task, Ending.RETRY, retry_in=1)
         if luck < 0.22:
-            blocks = self.is_strict and bool(job.stored.order_key)
-            return Write([Effect(hold=(position, blocks))], job, Ending.HELD_BLOCKING if blocks else Ending.HELD)
-        if job.lane == "count":
-            return Write([Effect(position, count=seen + 1)], job)
+            blocks = self.is_strict and bool(task.stored.order_key)
+            return Write([Effect(hold=(position, blocks))], task, Ending.HELD_BLOCKING if blocks else Ending.HELD)
+        if task.lane == "count":
+            return Write([Effect(position, count=seen + 1)], task)
         return Write(
-            [Effect(position, sends=[Row(row.id if row else 0, "count", row and row.key and f"{row.key}!")])], job
+            [Effect(position, sends=[Row(row.id if row else 0, "count", row and row.key and f"{row.key}!")])], task
         )
 
     # Commits: each event takes one a stage further, so that anything can happen between the stages.
@@ -239,7 +239,7 @@ class Simulation:
             for write in commit.writes:
                 self.store.write(write.changes[0])
             claimant = node.member if self.is_shared else None
-            self.store.release(commit.given_back, claimant)
+            self.store.release(commit.released, claimant)
             commit.found = [
                 [(each, self.store.rows[each.position]) for each in found] + [last]
                 for found, last in (self.store.take(read, claimant) for read in commit.reads)
@@ -254,6 +254,11 @@ class Simulation:
 
     def item(self, lane, stored, row):
         return Item(stored, tuple(filter(None, [row.key, row.series])), row.partition if self.workers[lane] > 1 else "")
+
+    def refuse_commit(self, node):
+        if node.commit and node.commit.found is None:
+            node.scheduler.commit_refused(node.commit.writes, node.commit.released)
+            node.commit = None
 
     def fail_commit(self, node):
         """Before the store has it, or after: the node cannot tell."""

@@ -7,8 +7,10 @@ import pytest
 import sqlalchemy as sa
 
 import servers
-from sidings.store.database import StoreDown
+from private_servers import pgbouncer
+from sidings.store.database import StoreDown, StoreError
 from sidings.store.store import open_database
+from sidings.testing import Harness
 
 TYPES = "int8 text bytea float8 bool"
 INSERT = "INSERT INTO t {rows}"
@@ -79,3 +81,8 @@ def test_a_server_that_gives_no_answer_is_an_outage(postgresql, tmp_path, monkey
             patch.setattr("sidings.store.postgresql._Connection.answer_seconds", 2)
             database.read("SELECT pg_sleep(30)")
         assert database.read("SELECT 1") == [(1,)]
+
+
+def test_a_pooler_that_shares_sessions_is_refused_as_the_store(postgresql, tmp_path):
+    with pgbouncer(postgresql) as pooled, pytest.raises(StoreError, match="pool by session"):
+        Harness(tmp_path, store=pooled.url)

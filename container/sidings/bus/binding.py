@@ -41,7 +41,7 @@ class Binding:
         )
 
     @cached_property
-    def sorts_exchanges(self) -> bool:
+    def has_series_or_partitions(self) -> bool:
         """Whether its endpoint puts exchanges into series or partitions, so that each is decoded when it is read."""
         kind = type(self.endpoint)
         return kind.series is not Endpoint.series or kind.partition is not Endpoint.partition
@@ -49,7 +49,7 @@ class Binding:
     @property
     def has_one_owner(self) -> bool:
         """Among the nodes of a store, only one runs its stored exchanges."""
-        return self.workers == 1 or (self.endpoint.strict_order and self.sorts_exchanges)
+        return self.workers == 1 or (self.endpoint.strict_order and self.has_series_or_partitions)
 
     @property
     def stuck_after(self) -> float:

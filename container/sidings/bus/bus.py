@@ -13,18 +13,30 @@ from typing import NamedTuple, TypeVar, cast
 import msgspec
 import sqlalchemy as sa
 
-from sidings.api import Address, Answer, Endpoint, Message, NoProvider, Provider, Rejected, Settings, Step
+from sidings.api import (
+    Address,
+    Answer,
+    Endpoint,
+    Message,
+    NoProvider,
+    OutcomeUnknown,
+    Provider,
+    Rejected,
+    Settings,
+    Step,
+)
 from sidings.bus.binding import INTERNAL, NO_UNIT, Binding
 from sidings.bus.calls import PendingCall, from_answer
 from sidings.bus.clock import Clock
 from sidings.bus.committer import Committer
+from sidings.bus.dispatcher import Dispatcher
 from sidings.bus.endpoints import Endpoints
-from sidings.bus.in_hand import InHand
+from sidings.bus.in_flight import InFlight
 from sidings.bus.metrics import Metrics
 from sidings.bus.registry import Registry
 from sidings.bus.runner import Runner
 from sidings.bus.scheduler.scheduler import Scheduler
-from sidings.bus.scheduler.work import Down, Ending, Job, Mode, Write
+from sidings.bus.scheduler.work import Down, Mode, Write
 from sidings.bus.sources import Poller
 from sidings.bus.step import StepServices
 from sidings.bus.workers import WorkerPool
@@ -65,26 +77,34 @@ class Bus:
         self._scheduler = Scheduler(retries_outages=retries_outages)
         self._endpoints = Endpoints(self._scheduler, shares_store=store.database.shared)
         self.registry = self._endpoints.registry
-        self._in_hand = InHand(home / "in-hand")
-        self._runner = Runner(self.services, self.registry, self._in_hand)
-        self._workers = WorkerPool("worker", self._lock, self)
+        self._in_flight = InFlight(home / "in-hand")
         self.committer = Committer(self._lock, self._scheduler, self._endpoints, self.services, self._on_change)
+        runner = Runner(self.services, self.registry, self._in_flight)
+        self._dispatcher = Dispatcher(
+            self._scheduler,
+            self._endpoints,
+            runner,
+            self.services,
+            self.metrics,
+            self.committer.notice_writes,
+            self._changed.notify_all,
+        )
+        self._workers = WorkerPool("worker", self._lock, self._dispatcher)
         self.observers = self.committer.observers
         self.observers.append(self.metrics.observe)
-        self._reported_down: set[str] = set()
         self._stopping = threading.Event()
         self.answers = Binding(_Answers(self.services), Address(f"{INTERNAL}node", home_id), "answers")
         self._endpoints.always = [self.answers.address.key]
 
     def start(self) -> None:
         self.committer.start()
-        if crashed := self._in_hand.positions():
+        if crashed := self._in_flight.positions():
             self.write(lambda _: self.store.count_crash(crashed))
-            self._in_hand.clear()
+            self._in_flight.clear()
         if self.store.database.shared:
             self.activate([self.answers])
             listen = self.store.membership.listen
-            threading.Thread(target=listen, args=(self._hear, self._stopping), name="listener", daemon=True).start()
+            threading.Thread(target=listen, args=(self._notified, self._stopping), name="listener", daemon=True).start()
 
     def deliver(self) -> None:
         """Until this, only calls run."""
@@ -103,7 +123,7 @@ class Bus:
         self.poller.close()
         with self._lock:
             self._workers.close()
-        self._in_hand.clear()
+        self._in_flight.clear()
         with suppress(StoreDown), self.store.database.transaction():
             self.store.membership.leave()
             self.store.blobs.sweep()
@@ -119,17 +139,17 @@ class Bus:
             self._reroute()
 
     def suspend(self, keys: Collection[str], patience: float) -> bool:
-        """Starts no more steps at these endpoints, and waits for those in hand. It gives up on those that are stuck."""
+        """Starts no more steps at these endpoints, and waits for those that run, unless they are stuck."""
         with self._lock:
             lanes = [self._scheduler.lanes[key] for key in keys if key in self._scheduler.lanes]
             for lane in lanes:
                 self._endpoints.set_mode(lane.key, Mode.SUSPENDED)
 
             def is_quiet() -> bool:
-                for job, seconds in self._stuck_jobs():
-                    if job.lane in keys:
-                        log.warning("a step of %s has hung for %d s: it will run again", self._name(job), seconds)
-                        self._scheduler.abandon(job)
+                for task, name, seconds in self._dispatcher.stuck():
+                    if task.lane in keys:
+                        log.warning("a step of %s has hung for %d s: it will run again", name, seconds)
+                        self._scheduler.abandon(task)
                 return all(lane.is_quiet for lane in lanes)
 
             self._workers.wake()
@@ -218,7 +238,7 @@ class Bus:
                 self._call_through_store(call, binding)
             else:
                 call.on_consumer_fault = binding.endpoint.handle_fault
-                call.partition = binding.series_and_partition(exchange)[1] if binding.sorts_exchanges else ""
+                call.partition = binding.series_and_partition(exchange)[1] if binding.has_series_or_partitions else ""
                 scheduler.called(key, call)
                 self._workers.wake(surely=bool(call.chain))
         return call
@@ -275,61 +295,21 @@ class Bus:
     def stuck(self) -> list[Stuck]:
         """What has made no progress for too long: for each endpoint, the oldest."""
         with self._lock:
-            found = [Stuck(self._name(job), "a step", seconds) for job, seconds in self._stuck_jobs()]
+            found = [Stuck(name, "a step", seconds) for _, name, seconds in self._dispatcher.stuck()]
         found += [Stuck(name, "a look for input", seconds) for name, seconds in self.poller.stuck()]
         began = self.committer.busy_since
         if began is not None and (seconds := self.clock.monotonic() - began) >= Endpoint.stuck_after:
             found.append(Stuck("store", "a commit", seconds))
         return list({each.endpoint: each for each in sorted(found, key=lambda each: each.seconds)}.values())
 
-    # For the workers. All but `run` are called under the lock.
-
-    def has_tasks(self) -> bool:
-        return bool(self._scheduler.startable)
-
-    def take(self) -> tuple[tuple[Job, Binding], bool] | None:
-        if job := self._scheduler.next_step(self.clock.monotonic()):
-            return (job, self._endpoints.bindings[job.lane]), self._scheduler.lanes[job.lane].is_quick
-        self._changed.notify_all()
-        return None
-
-    def run(self, task: tuple[Job, Binding]) -> Write:
-        return self._runner.run(*task)
-
-    def finish(self, task: tuple[Job, Binding], write: Write) -> None:
-        job, binding = task
-        counts = self._scheduler.finished(job, write, self.clock.monotonic())
-        if not counts and write.on_end:
-            write.on_end(StoreDown("The store failed, or the endpoint was replaced, while this step ran."))
-        elif counts:
-            if write.job is None and write.on_end:
-                on_end, write.on_end = write.on_end, None
-                on_end(None)
-            if binding.endpoint.stateful and write.changes:
-                self.services.uncommitted.add(write.changes[0])
-            if write.ending is not Ending.RETRY:
-                age = self.clock.time() - job.item.stored.stored_at if job.item else 0
-                self.metrics.latencies[binding.name].add(max(age, write.seconds))
-            if write.outage or binding.name in self._reported_down:
-                self._report_outage(binding.name, self._scheduler.lanes[job.lane].down)
-        self.committer.notice_writes()
-
-    def _report_outage(self, name: str, down: Down | None) -> None:
-        if down and name not in self._reported_down:
-            log.warning("%s is down: %s", name, down.reason)
-            self._reported_down.add(name)
-        elif not down:
-            log.info("%s is up again", name)
-            self._reported_down.discard(name)
-
     def _on_change(self) -> None:
         self._workers.wake()
         self._changed.notify_all()
 
-    def _hear(self, channel: str) -> None:
+    def _notified(self, channel: str) -> None:
         """Another node has stored something there. No channel means that a node has joined."""
         with self._lock:
-            self._endpoints.hear([channel] if channel else [])
+            self._endpoints.stored([channel] if channel else [])
             self.committer.wake(thoroughly=not channel)
 
     def _reroute(self) -> None:
@@ -339,15 +319,6 @@ class Bus:
     def _status(self, key: str) -> LaneStatus:
         lane = self._scheduler.lanes[key]
         return LaneStatus(self._endpoints.bindings[key], lane.down, lane.awaits_retry)
-
-    def _name(self, job: Job) -> str:
-        return self._endpoints.bindings[job.lane].name
-
-    def _stuck_jobs(self) -> list[tuple[Job, float]]:
-        now, steps = self.clock.monotonic(), self._runner.running
-        jobs = [job for lane in self._scheduler.lanes.values() for job in lane.running]
-        ages = [(job, now - step.last_progress) for job in jobs if (step := steps.get(job))]
-        return [(job, age) for job, age in ages if age >= self._endpoints.bindings[job.lane].stuck_after]
 
     def _call_through_store(self, call: PendingCall, binding: Binding) -> None:
         """Another node runs that endpoint."""
@@ -359,7 +330,12 @@ class Bus:
         )
         call.begin()
         self.services.deferred_calls[call.id] = call
-        self.committer.submit(Write([Change(sends=[Outgoing.of(request)])]), self.epoch)
+
+        def on_end(error: Exception | None) -> None:
+            if error:
+                call.finish(OutcomeUnknown(f"{error} The outcome is unknown."))
+
+        self.committer.submit(Write([Change(sends=[Outgoing.of(request)])], on_end=on_end), self.epoch)
 
 
 class _Answers(Provider[Settings]):

@@ -4,9 +4,10 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from functools import partial
 from math import inf
 from typing import Any, TypeVar
@@ -18,7 +19,7 @@ from sidings.bus.binding import Binding
 from sidings.bus.endpoints import Endpoints
 from sidings.bus.journal import REASON_LIMIT, fit_to_show
 from sidings.bus.scheduler.scheduler import GATHERING, Scheduler
-from sidings.bus.scheduler.work import Down, Item, Read, Sharing, Write, outage_delay
+from sidings.bus.scheduler.work import Down, Item, Read, Sharing, Task, Write, outage_delay
 from sidings.bus.step import StepServices
 from sidings.store.changes import Change, Setback, Stored
 from sidings.store.codec import is_timer
@@ -30,6 +31,27 @@ T = TypeVar("T")
 # While it waits for a sole node to make room for it.
 _QUICK_HEARTBEAT = 0.05
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Reading:
+    read: Read
+    binding: Binding
+    blocking_channels: list[str]
+    found: list[Stored] = field(default_factory=list)
+    last_position: int = 0
+
+
+@dataclass
+class _Commit:
+    changes: list[Change]
+    released: list[int]
+    readings: list[_Reading]
+    timers: Change = field(default_factory=Change)
+
+
+class _Refused(Exception):
+    """The store would not take what was written, and waiting would not help."""
 
 
 class Committer:
@@ -50,12 +72,16 @@ class Committer:
         self.on_death: Callable[[], object] = lambda: None
         self.down: Down | None = None
         self.commits = 0
+        """Those that did more than add to the journal."""
         self.busy_since: float | None = None
         self.next_timer = inf
         self._operations: deque[tuple[Callable[[sa.Connection], Any], Future[Any]]] = deque()
+        self._under_way: list[Write] = []
         self._next_heartbeat = 0.0
         self._must_survey = True
+        """The next heartbeat looks at every channel of the store."""
         self._sleeps_until = -inf
+        """-inf while it is awake."""
         self._is_stopping = False
         self._wake = threading.Condition(lock)
         self._thread = threading.Thread(target=self._run, name="committer", daemon=True)
@@ -87,13 +113,13 @@ class Committer:
     def submit(self, write: Write, epoch: int) -> None:
         """For a write that no step made. It is refused if a commit has failed since that epoch."""
         if epoch != self._scheduler.epoch or self._is_stopping:
-            _end(write, StoreDown("The store failed, or the node is stopping. Nothing was stored."))
+            _tell(write, StoreDown("The store failed, or the node is stopping. Nothing was stored."))
         else:
             self._scheduler.submit(write, -inf)
             self.wake()
 
     def operate(self, operation: Callable[[sa.Connection], T]) -> Future[T]:
-        """Has it run in a transaction of its own."""
+        """Queues a function that runs in a transaction of its own."""
         future: Future[T] = Future()
         if self._is_stopping:
             future.set_exception(StoreDown("The node is stopping."))
@@ -107,19 +133,18 @@ class Committer:
     def _run(self) -> None:
         try:
             while self._wait_for_work():
-                writes: list[Write] = []
                 try:
                     if time.monotonic() >= self._next_heartbeat:
                         self._heartbeat()
-                    self._commit(writes)
+                    self._commit()
                     self._run_operations()
                 except Exception as error:
-                    self._recover(error, writes)
+                    self._start_over(error)
         except BaseException as error:
             log.critical("the thread that commits has died, so the node cannot go on", exc_info=True)
             self.on_death()
             self._is_stopping = True
-            self._recover(StoreDown(f"The thread that commits has died: {error!r}."), [])
+            self._start_over(StoreDown(f"The thread that commits has died: {error!r}."))
 
     def _wait_for_work(self) -> bool:
         """False once the node stops, and nothing is left to write."""
@@ -194,73 +219,107 @@ class Committer:
             scheduler.share(sharing if membership.may_take else Sharing.WAITING, leases)
             if had_company and sharing is Sharing.ALONE:
                 scheduler.rewind()
-            self._endpoints.hear(channels)
+            self._endpoints.stored(channels)
 
-    def _commit(self, writes: list[Write]) -> None:
-        """Fills `writes` with those under way, until they are committed."""
-        store, scheduler, endpoints = self._store, self._scheduler, self._endpoints
+    def _commit(self) -> None:
+        scheduler, endpoints = self._scheduler, self._endpoints
         with self._lock:
-            writes += scheduler.next_writes()
+            writes = self._under_way = scheduler.next_writes()
             changes = [change for write in writes for change in write.changes]
-            endpoints.hear(channels := {send.channel for change in changes for send in change.sends})
-            given_back, reads = scheduler.next_reads(self._clock.monotonic())
-            asked = [(read, endpoints.blockers(read.channels), endpoints.bindings[read.lane]) for read in reads]
-        fires = self._timer_is_due()
+            endpoints.stored({send.channel for change in changes for send in change.sends})
+            released, reads = scheduler.next_reads(self._clock.monotonic())
+            commit = _Commit(changes, released, [_Reading(each, *endpoints.how_to_read(each)) for each in reads])
+        fires_timers = self._timer_is_due()
+        try:
+            if changes or reads or released or fires_timers or self.down:
+                self._transact(lambda _: self._write_and_read(commit, fires_timers), _crash_point(writes, fires_timers))
+        except _Refused as refused:
+            self._after_refusal(writes, released, refused)
+        else:
+            self._after_commit(writes, commit)
 
-        def write_and_read(_: sa.Connection) -> list[tuple[list[Stored], int]]:
-            if fires:
-                changes.insert(0, store.fire_timers(self._clock.time()))
-                channels.update(send.channel for send in changes[0].sends)
-            store.write(changes, self._clock.time())
-            if fires or any(change.state for change in changes):
-                self.next_timer = store.next_due()
-            store.membership.release(given_back)
-            store.membership.announce(channels)
-            return [
-                store.take(read.channels, blockers, read.except_keys, read.after, read.most, read.size)
-                for read, blockers, _ in asked
-            ]
-
-        found = (
-            self._transact(write_and_read, _crash_point(writes, fires))
-            if changes or reads or given_back or fires
-            else []
-        )
-        items = [self._items(binding, stored) for (_, _, binding), (stored, _) in zip(asked, found, strict=True)]
-        self._land(writes, changes, zip(reads, items, [last for _, last in found], strict=True))
-        if fires:
-            with self._lock:
-                endpoints.hear(channels)
-        self._observe([entry for change in changes for entry in change.journal])
+    def _write_and_read(self, commit: _Commit, fires_timers: bool) -> None:
+        store, now = self._store, self._clock.time()
         if self.down:
-            self._note_up(has_written=bool(changes))
+            # A full disk lets a transaction that writes nothing through, and steps would then run in vain.
+            store.set_fact("recovered", now)
+        if fires_timers:
+            commit.timers = store.fire_timers(now)
+            store.write([commit.timers], now)
+        try:
+            store.write(commit.changes, now)
+        except Exception as error:
+            raise error if store.database.is_outage(error) else _Refused(error) from None
+        if fires_timers or any(change.state for change in commit.changes):
+            self.next_timer = store.next_due()
+        store.membership.release(commit.released)
+        store.membership.announce(send.channel for change in (commit.timers, *commit.changes) for send in change.sends)
+        for each in commit.readings:
+            read = each.read
+            each.found, each.last_position = store.take(
+                read.channels, each.blocking_channels, read.except_keys, read.after, read.most, read.size
+            )
 
-    def _items(self, binding: Binding, found: list[Stored]) -> list[Item]:
-        items = [Item(each, (each.order_key,) if each.order_key else ()) for each in found]
-        for item in items if binding.endpoint.stateful else ():
-            item.is_timer = is_timer(item.stored.body)
-        for item in items if binding.sorts_exchanges else ():
-            series, item.partition = binding.series_and_partition(self._store.exchange_or_placeholder(item.stored.body))
-            item.keys += (f"\0{series}",) if series else ()
-        return items
-
-    def _land(self, writes: list[Write], changes: list[Change], reads: Iterable[tuple[Read, list[Item], int]]) -> None:
+    def _after_commit(self, writes: list[Write], commit: _Commit) -> None:
         scheduler = self._scheduler
+        items = [self._items(each.binding, each.found) for each in commit.readings]
         with self._lock:
             scheduler.committed(writes, now := self._clock.monotonic())
-            for read, items, last_position in reads:
-                scheduler.read(read, items, last_position, now)
-            for change in changes:
+            for reading, found in zip(commit.readings, items, strict=True):
+                scheduler.read(reading.read, found, reading.last_position, now)
+            self._endpoints.stored({send.channel for send in commit.timers.sends})
+            for change in commit.changes:
                 if change.state:
                     self._uncommitted.remove(change)
                 if change.superseded:
                     scheduler.rewind()
-            self.commits += any(each.done or each.setback or each.sends or each.key for each in changes)
+            self.commits += bool(commit.timers.sends) or any(write.task or write.on_end for write in writes)
+            was_down, self.down, self._under_way = self.down, None, []
             self._on_change()
         for write in writes:
             if write.on_end:
                 write.on_end(None)
-        writes.clear()
+        self._observe([entry for change in commit.changes for entry in change.journal])
+        if was_down:
+            log.info("the store is up again")
+
+    def _after_refusal(self, writes: list[Write], released: list[int], refused: _Refused) -> None:
+        """The store is up, and has rolled back because of what one of these writes holds."""
+        reason = fit_to_show(str(refused), REASON_LIMIT)
+        if len(writes) > 1 or not writes[0].task:
+            with self._lock:
+                self._under_way = []
+                self._scheduler.commit_refused(writes if len(writes) > 1 else [], released)
+            if len(writes) == 1:
+                _tell(writes[0], StoreDown(f"The store refused it: {reason}"))
+            return
+        # Later steps may have built on this one. Its exchange is held, since it would only be refused again.
+        hold = self._hold_for(writes[0].task, f"The store refused this step: {reason}")
+        self._start_over(refused)
+        with self._lock:
+            self._scheduler.submit(Write(hold), -inf)
+
+    def _hold_for(self, task: Task, reason: str) -> list[Change]:
+        """For a call, it holds the stored exchange whose step began the chain of calls."""
+        stored, key = (task.stored, task.lane) if task.stored else (task.call.root, next(iter(task.call.chain), ""))
+        if not (stored and (binding := self._endpoints.bindings.get(key))):
+            return []
+        exchange = self._store.exchange_or_placeholder(stored.body or self._store.body(stored.position))
+        blocks = binding.keeps_later_back(exchange)
+        return [Change(setback=Setback(stored.position, stored.attempts, reason, binding.name, True, blocks))]
+
+    def _items(self, binding: Binding, found: list[Stored]) -> list[Item]:
+        items = [Item(each, (each.order_key,) if each.order_key else ()) for each in found]
+        if binding.endpoint.stateful:
+            for item in items:
+                item.is_timer = is_timer(item.stored.body)
+        if binding.has_series_or_partitions:
+            for item in items:
+                exchange = self._store.exchange_or_placeholder(item.stored.body)
+                series, item.partition = binding.series_and_partition(exchange)
+                # No order key holds a NUL.
+                item.keys += (f"\0{series}",) if series else ()
+        return items
 
     def _observe(self, entries: Sequence[JournalEntry]) -> None:
         for observer in self.observers if entries else ():
@@ -285,15 +344,8 @@ class Committer:
         if key not in self._scheduler.leases:
             self._store.membership.end_lease(key)
 
-    def _note_up(self, *, has_written: bool) -> None:
-        # A full disk lets a transaction that writes nothing through.
-        if not has_written:
-            self._transact(lambda _: self._store.set_fact("recovered", self._clock.time()))
-        log.info("the store is up again")
-        self.down = None
-
-    def _recover(self, error: Exception, writes: list[Write]) -> None:
-        """Drops all that was not committed for certain. What the store still holds is then read and run again."""
+    def _start_over(self, error: Exception) -> None:
+        """After any transaction that failed, or whose outcome is unknown. See `Scheduler.commit_failed`."""
         reason = fit_to_show(str(error), REASON_LIMIT)
         if not self.down:
             log.error("a commit failed: %s", reason, exc_info=not isinstance(error, StoreDown))
@@ -304,27 +356,15 @@ class Committer:
             self._next_heartbeat, self._must_survey = 0.0, True
             self._store.membership.start_over()
             self._uncommitted.by_owner.clear()
-            for write in self._scheduler.commit_failed(writes):
-                _end(write, StoreDown(reason))
+            for write in self._scheduler.commit_failed(self._under_way):
+                _tell(write, StoreDown(reason))
+            self._under_way = []
             while self._operations:
                 self._operations.popleft()[1].set_exception(StoreDown(reason))
-            if len(writes) == 1 and not isinstance(error, StoreDown):
-                self._hold_refused(writes[0], reason)
             self._on_change()
 
-    def _hold_refused(self, write: Write, reason: str) -> None:
-        """The store is up, and refused this write when it came alone. So its cause would only fail again."""
-        if not (job := write.job):
-            return
-        stored, key = (job.item.stored, job.lane) if job.item else (job.call.root, next(iter(job.call.chain), ""))
-        if stored and (binding := self._endpoints.bindings.get(key)):
-            blocks = binding.keeps_later_back(self._store.exchange_or_placeholder(stored.body))
-            reason = f"The store refused this step: {reason}"
-            setback = Setback(stored.position, stored.attempts, reason, binding.name, held=True, blocks=blocks)
-            self._scheduler.submit(Write([Change(setback=setback)]), -inf)
 
-
-def _end(write: Write, error: Exception) -> None:
+def _tell(write: Write, error: Exception) -> None:
     if write.on_end:
         write.on_end(error)
 
@@ -332,6 +372,6 @@ def _end(write: Write, error: Exception) -> None:
 def _crash_point(writes: list[Write], fires_timers: bool) -> AbstractContextManager[None] | None:
     if fires_timers:
         return crash_point("the commit of due timers")
-    if any(write.job for write in writes):
+    if any(write.task for write in writes):
         return crash_point("the commit of steps")
     return crash_point("the commit of what a source took") if any(write.on_end for write in writes) else None

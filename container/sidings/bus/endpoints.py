@@ -7,7 +7,7 @@ from sidings.api import Address, Provider
 from sidings.bus.binding import NO_UNIT, Binding
 from sidings.bus.registry import Registry
 from sidings.bus.scheduler.scheduler import Scheduler
-from sidings.bus.scheduler.work import Mode
+from sidings.bus.scheduler.work import Mode, Read
 from sidings.exchange.address import QUEUES
 
 
@@ -52,6 +52,7 @@ class Endpoints:
         keys = self._scheduler.next_retired()
         for key in keys:
             del self.bindings[key], self._modes[key]
+            self._routes = {channel: reader for channel, reader in self._routes.items() if reader != key}
         return keys
 
     def key_for(self, channel: str) -> str | None:
@@ -65,14 +66,15 @@ class Endpoints:
             self._route(channel)
         self._scheduler.rewind()
 
-    def hear(self, channels: Iterable[str]) -> None:
+    def stored(self, channels: Iterable[str]) -> None:
         """The store has exchanges in these."""
         self._scheduler.stored([each for each in channels if self.key_for(each)])
 
-    def blockers(self, channels: list[str]) -> list[str]:
-        """Where a held exchange with a strict key keeps later ones of these channels back."""
+    def how_to_read(self, read: Read) -> tuple[Binding, list[str]]:
+        """Whom it is for, and the channels in which a held exchange keeps later ones with its order key back."""
         # What was held before an output was wired still goes before what that output sends now.
-        return channels + [unwired for each in channels for unwired in self._unwired.get(each, ())]
+        unwired = [each for channel in read.channels for each in self._unwired.get(channel, ())]
+        return self.bindings[read.lane], read.channels + unwired
 
     def _route(self, channel: str) -> None:
         self._routes[channel] = key = self._resolve(Address.of_channel(channel))

@@ -13,11 +13,11 @@ import msgspec
 from sidings.api import JSON, Address, Answer, CallFailed, Exchange, Fault, Message, Outage, OutcomeUnknown, Rejected
 from sidings.bus.binding import Binding
 from sidings.bus.calls import PendingCall, Result, from_answer
-from sidings.bus.in_hand import InHand
+from sidings.bus.in_flight import InFlight
 from sidings.bus.journal import REASON_LIMIT, fit_to_show, journal_entry
 from sidings.bus.registry import Registry
 from sidings.bus.repeats import KeysUnderWay
-from sidings.bus.scheduler.work import Down, Ending, Job, Write
+from sidings.bus.scheduler.work import Down, Ending, Task, Write
 from sidings.bus.step import RecordingStep, StepServices, answer_to
 from sidings.exchange.address import QUEUES
 from sidings.store.changes import Change, Setback, Stored
@@ -33,23 +33,23 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, services: StepServices, registry: Registry, in_hand: InHand) -> None:
-        self._services, self._registry, self._in_hand = services, registry, in_hand
+    def __init__(self, services: StepServices, registry: Registry, in_flight: InFlight) -> None:
+        self._services, self._registry, self._in_flight = services, registry, in_flight
         self._store, self._decode = services.store, services.store.codec.exchange
-        # Exchanges that were in hand at several crashes run one at a time, so that the innocent are not blamed.
+        # Exchanges that were in flight at several crashes run one at a time, so that the innocent are not blamed.
         self._suspects = threading.Lock()
         self._keys = KeysUnderWay()
-        self.running: dict[Job, RecordingStep] = {}
+        self.running: dict[Task, RecordingStep] = {}
 
-    def run(self, job: Job, binding: Binding) -> Write:
-        stored, call = job.stored, job.call
+    def run(self, task: Task, binding: Binding) -> Write:
+        stored, call = task.stored, task.call
         if call and not call.begin():
             return Write([], proves_up=False)
         try:
             exchange = self._decode(stored.body or self._store.body(stored.position)) if stored else call.exchange
         except (*DAMAGE, StoreDown) as error:
-            return _unreadable(job, error)
-        step = self.running[job] = RecordingStep(self._services, binding, exchange, stored or call)
+            return _unreadable(task, error)
+        step = self.running[task] = RecordingStep(self._services, binding, exchange, stored or call)
         began, key = time.perf_counter(), ""
         try:
             if exchange.key:
@@ -61,13 +61,13 @@ class Runner:
                 self._handle_stored(binding, stored, exchange, step)
             else:
                 self._handle(binding, exchange, step)
-            write, verdict, summary = self._succeed(job, binding, exchange, step)
+            write, verdict, summary = self._succeed(task, binding, exchange, step)
         except BaseException as error:  # A unit's own code may call sys.exit.
             try:
-                write, verdict, summary = _fail(job, binding, exchange, step, error)
+                write, verdict, summary = _fail(task, binding, exchange, step, error)
             except Exception as flaw:  # Its exception may be broken too.
-                write, verdict, summary = _fail(job, binding, exchange, step, flaw)
-        del self.running[job]
+                write, verdict, summary = _fail(task, binding, exchange, step, flaw)
+        del self.running[task]
         write.seconds, change = time.perf_counter() - began, write.changes[0]
         if verdict:
             change.journal.append(journal_entry(step.time, exchange, binding.name, verdict, summary, write.seconds))
@@ -75,7 +75,7 @@ class Runner:
             write.on_end = partial(self._reply, step.replies, key, change)
         # A stateful endpoint's reply may tell of changes that are not committed yet.
         if stored or change.sends or change.key or change.outcomes or change.superseded or binding.endpoint.stateful:
-            write.job = job
+            write.task = task
         return write
 
     def _reply(self, replies: Replies, key: str, change: Change, error: Exception | None) -> None:
@@ -106,11 +106,11 @@ class Runner:
             raise Rejected("The request's time ran out before it could be delivered.")
         # A suspect that hangs must not stop the others for good.
         is_alone = stored.crashes > 1 and self._suspects.acquire(timeout=binding.stuck_after)
-        slot = self._in_hand.take(stored.position)
+        slot = self._in_flight.add(stored.position)
         try:
             self._handle(binding, exchange, step)
         finally:
-            self._in_hand.put_down(slot)
+            self._in_flight.remove(slot)
             if is_alone:
                 self._suspects.release()
 
@@ -141,13 +141,13 @@ class Runner:
             raise Rejected(f"No consumer of the queue {exchange.target.endpoint} wants this message.")
         return subscriber
 
-    def _succeed(self, job: Job, binding: Binding, exchange: Exchange, step: RecordingStep) -> tuple[Write, str, str]:
+    def _succeed(self, task: Task, binding: Binding, exchange: Exchange, step: RecordingStep) -> tuple[Write, str, str]:
         reply = step.result and binding.finished_reply(exchange.message, step.result, "out")
-        if job.call and not step.deferred:
-            step.replies.append((job.call, reply))
+        if task.call and not step.deferred:
+            step.replies.append((task.call, reply))
         elif exchange.reply_to and not step.deferred:
             step.sends.append(answer_to(exchange, exchange.reply_to, reply))
-        change = Change(job.stored, None, step.sends, [], step.outcomes, step.superseded)
+        change = Change(task.stored, sends=step.sends, outcomes=step.outcomes, superseded=step.superseded)
         if binding.endpoint.stateful:
             change.owner, change.state = binding.address.key, step.state.changes
         # A source that gives a key wants it kept, since the effect may be outside.
@@ -169,20 +169,20 @@ class Runner:
         if exchange.admin and not (change.sends or change.state):
             write.proves_up = False
             return write, "", ""
-        return write, "replied" if reply and (job.call or exchange.reply_to) else "done", summary
+        return write, "replied" if reply and (task.call or exchange.reply_to) else "done", summary
 
 
-def _unreadable(job: Job, error: Exception) -> Write:
-    assert job.item
+def _unreadable(task: Task, error: Exception) -> Write:
+    assert task.item
     if isinstance(error, StoreDown):
-        return Write([], job, Ending.RETRY, FIRST_DELAY, proves_up=False)
-    stored = job.item.stored
+        return Write([], task, Ending.RETRY, retry_in=FIRST_DELAY, proves_up=False)
+    stored = task.item.stored
     setback = Setback(stored.position, stored.attempts, f"Damaged in the store: {error}", "store", held=True)
-    return Write([Change(setback=setback)], job, Ending.HELD, proves_up=False)
+    return Write([Change(setback=setback)], task, Ending.HELD, proves_up=False)
 
 
 def _fail(
-    job: Job, binding: Binding, exchange: Exchange, step: RecordingStep, error: BaseException
+    task: Task, binding: Binding, exchange: Exchange, step: RecordingStep, error: BaseException
 ) -> tuple[Write, str, str]:
     """Nothing that the step recorded is kept."""
     foreseen = isinstance(error, Rejected | Outage)
@@ -194,9 +194,13 @@ def _fail(
     if isinstance(error, Outage):
         write.outage, write.retry_in = Down(summary, step.time), error.retry_after
     step.replies = []
-    if job.item and exchange.deadline is None and (verdict := _set_back(job, binding, exchange, error, reason, write)):
+    if (
+        task.item
+        and exchange.deadline is None
+        and (verdict := _set_back(task, binding, exchange, error, reason, write))
+    ):
         # Only the first of an outage's tries gets a line in the journal.
-        return write, "" if write.outage and job.item.outages else verdict, summary
+        return write, "" if write.outage and task.item.outages else verdict, summary
 
     if not foreseen:
         log.error("%s failed: %s", binding.name, reason, extra={"flow": exchange.flow})
@@ -207,9 +211,9 @@ def _fail(
         result, error.args = error, (summary,)
     else:
         result = CallFailed(f"{binding.name} failed: {summary}")
-    change.done = job.stored
-    if job.call:
-        step.replies = [(job.call, result)]
+    change.done = task.stored
+    if task.call:
+        step.replies = [(task.call, result)]
     elif exchange.reply_to:
         try:
             change.sends = [answer_to(exchange, exchange.reply_to, result)]
@@ -218,10 +222,10 @@ def _fail(
     return write, "fault" if isinstance(error, Fault) else "failed", summary
 
 
-def _set_back(job: Job, binding: Binding, exchange: Exchange, error: BaseException, reason: str, write: Write) -> str:
+def _set_back(task: Task, binding: Binding, exchange: Exchange, error: BaseException, reason: str, write: Write) -> str:
     """Keeps a stored exchange for another try, or holds it. Empty if its asker is to be told of the failure instead."""
-    assert job.item
-    stored, change = job.item.stored, write.changes[0]
+    assert task.item
+    stored, change = task.item.stored, write.changes[0]
     if write.outage:
         if stored.crashes:
             # A try that ended shows that the message does not kill the process, and a setback records that.

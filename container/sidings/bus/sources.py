@@ -72,7 +72,7 @@ class Source:
             self.request()
 
     def request(self) -> Callable[[], object]:
-        """Has it poll, and returns a function that waits for that poll."""
+        """Asks for a poll, and returns a function that waits for it."""
         return self._poller.request(self)
 
 
@@ -104,10 +104,10 @@ class Poller:
         return wait
 
     def stop(self, source: Source, patience: float) -> None:
-        """Has the consumer stopped after its last poll, and waits so long for that."""
+        """Stops the consumer once its last poll has ended, and waits so many seconds for that."""
         with self._lock:
-            source.is_stopped = True
-            if source not in self._polling:
+            was_stopped, source.is_stopped = source.is_stopped, True
+            if not was_stopped and source not in self._polling:
                 self._schedule(source, 0)
             self._changed.notify_all()
             self._changed.wait_for(lambda: source not in self._polling and source not in self._due, patience)

@@ -82,6 +82,11 @@ class Database(ABC):
         with self._reporting_outages(), self.engine.connect() as connection:
             yield connection
 
+    def is_outage(self, error: Exception) -> bool:
+        # PostgreSQL's "program limit exceeded" is about what was written, and waiting would not help.
+        is_limit = (getattr(getattr(error, "orig", error), "sqlstate", None) or "").startswith("54")
+        return isinstance(error, (StoreDown, *self._outages, *_WRAPPED_OUTAGES)) and not is_limit
+
     def lift_deadlines(self) -> None:  # noqa: B027
         """For a transaction that may take any time. They apply again after `close`."""
 
@@ -114,12 +119,10 @@ class Database(ABC):
 
     @contextmanager
     def _reporting_outages(self) -> Iterator[None]:
-        outages: tuple[type[Exception], ...] = (*self._outages, *_WRAPPED_OUTAGES)
         try:
             yield
-        except outages as error:
-            cause = getattr(error, "orig", error)
-            # PostgreSQL's "program limit exceeded" is about what was written, and waiting would not help.
-            if (getattr(cause, "sqlstate", None) or "").startswith("54"):
+        except Exception as error:
+            if isinstance(error, StoreDown) or not self.is_outage(error):
                 raise
-            raise StoreDown(f"The store is not available: {str(cause).strip().splitlines()[0]}") from error
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            raise StoreDown(f"The store is not available: {cause}") from error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -49,7 +49,7 @@ class Alone:
 
     def release(self, positions: Sequence[int]) -> None: ...
 
-    def announce(self, channels: Collection[str]) -> None: ...
+    def announce(self, channels: Iterable[str]) -> None: ...
 
     def listen(self, hear: Callable[[str], None], stopping: threading.Event) -> None: ...
 
@@ -62,8 +62,9 @@ class Alone:
 class Member(Alone):
     """One of the nodes on a PostgreSQL store. Every transaction begins by proving that it still is one.
 
-    A claim writes its row again, so a sole node makes none. A node that joins says so in the others' rows, and takes
-    nothing until the sole one has claimed what it holds, or has been expelled.
+    A node that is alone on the store skips claiming, because a claim costs a second write of the row. A node that
+    joins says so in the others' rows, and takes nothing until the sole one has claimed what it holds, or has been
+    expelled.
     """
 
     def __init__(self, database: Database, home: str, name: str) -> None:
@@ -130,10 +131,10 @@ class Member(Alone):
             statement = "UPDATE sidings_exchanges SET claimant = NULL WHERE position = ANY(?::int8[]) AND claimant = ?"
             self._database.execute(statement, list(positions), self._instance)
 
-    def announce(self, channels: Collection[str]) -> None:
+    def announce(self, channels: Iterable[str]) -> None:
         """An empty name says that this node has joined."""
         statement = "SELECT pg_notify('sidings', note) FROM ({rows}) AS notes(note)"
-        notes = [(self._home + channel[:1900],) for channel in channels if self.claimant]
+        notes = [(self._home + channel[:1900],) for channel in set(channels)] if self.claimant else []
         self._database.execute_rows(statement, "text", notes)
 
     def listen(self, hear: Callable[[str], None], stopping: threading.Event) -> None:

@@ -63,11 +63,10 @@ class Postgresql(Database):
         # If the writer had to reconnect, the idle readers are dead too.
         self.engine.dispose()
         connection = self.engine.connect()
-        # Through a pooler that shares sessions, two connections in turn reach the same one.
-        own = "SELECT pg_backend_pid()"
+        # Through a pooler that shares sessions, two connections reach the same one, or one reaches two.
         with self.engine.connect() as second:
-            first, other, again = (each.scalar(sa.text(own)) for each in (connection, second, connection))
-        if first == other or first != again:
+            *own, other = [each.scalar(sa.text("SELECT pg_backend_pid()")) for each in [connection] * 3 + [second]]
+        if len(set(own)) > 1 or other in own:
             connection.close()
             raise StoreError(
                 "The store is behind a pooler that shares sessions, as PgBouncer does in transaction mode. "

@@ -103,7 +103,7 @@ class Store:
             rows = run(READ_ON_POSTGRESQL, *lists, after, most, size)
         rows.sort()
         # Whatever is blocked then lies behind the cursor, and costs nothing until a rewind.
-        [(last,)] = [rows[-1][:1]] if rows else run("SELECT max(position) FROM sidings_exchanges")
+        last = rows[-1][0] if rows else run("SELECT max(position) FROM sidings_exchanges")[0][0]
         return list(starmap(Stored, rows)), max(last or 0, after)
 
     def body(self, position: int) -> bytes:
@@ -151,7 +151,13 @@ class Store:
         rows = self._next_timers(now, _TIMERS_PER_COMMIT)
         fired = "UPDATE sidings_state SET due = NULL WHERE (owner, key) IN ({rows})"
         self.database.execute_rows(fired, "text bytea", [(owner, key) for _, owner, key, _ in rows])
-        return Change(sends=[Outgoing.of(self.codec.exchange(value)) for *_, value in rows])
+        return Change(sends=[self._timer(value) for *_, value in rows])
+
+    def _timer(self, value: bytes) -> Outgoing:
+        try:
+            return Outgoing.of(self.codec.exchange(value))
+        except DAMAGE as error:
+            return Outgoing.of(self.exchange_or_placeholder(value, new_id()), f"Damaged in the store: {error}", "store")
 
     def next_due(self) -> float:
         return min((float(due) for due, *_ in self._next_timers(inf, 1)), default=inf)

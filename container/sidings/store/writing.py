@@ -32,7 +32,7 @@ class Writer:
             if change.setback:
                 self._set_back(change.setback, now)
             for id, why in change.superseded:
-                change.journal += self._supersede(id, why, now)
+                self._add_to_journal(self._supersede(id, why, now))
         self._insert([send for change in fresh for send in change.sends], now)
         self._put_state(
             {(each.owner, key): entry for each in changes if each.state for key, entry in each.state.items()}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from sidings.bus.scheduler.backlog import Backlog
-from sidings.bus.scheduler.work import Call, Down, Ending, Item, Job, Limits, Mode, Read, Write, outage_delay
+from sidings.bus.scheduler.work import Call, Down, Ending, Item, Limits, Mode, Read, Task, Write, outage_delay
 
 QUICK_STEP = 0.0005
 STANDSTILL = 1.0
@@ -26,7 +26,7 @@ class Slot:
 
 
 class Lane:
-    """It outlives a redeploy."""
+    """The calls and stored exchanges of one endpoint. A redeploy changes only its mode and its workers."""
 
     def __init__(self, key: str, limits: Limits) -> None:
         self.key = key
@@ -36,13 +36,13 @@ class Lane:
         self.needs_lease = False
         self.backlog = Backlog(limits)
         self.slots: defaultdict[tuple[str, int], Slot] = defaultdict(Slot)
-        self.running: set[Job] = set()
+        self.running: set[Task] = set()
         self.uncommitted = 0
         self.stale = 0
         """How many of the running steps began before a commit failed. No stored exchange starts beside them."""
         self.channels: list[str] = []
         self.cursor: int | None = 0
-        """The position up to which it has read. None while it has read all there is."""
+        """The position up to which it has read. None while there is nothing more to ask for."""
         self._calls_waiting = self._read_up_to = self._rewinds = 0
         self._last_read = -inf
         self._step_seconds, self._share_slow = 0.1, 1.0
@@ -86,16 +86,16 @@ class Lane:
         self._calls_waiting = 0
         return calls
 
-    def start(self, now: float, epoch: int, has_lease: bool, is_suspended: Callable[[str], bool]) -> Job | None:
+    def start(self, now: float, epoch: int, has_lease: bool, is_suspended: Callable[[str], bool]) -> Task | None:
         if self.workers == 1 and (self.running or not has_lease):
             return None
-        for name, slot in self.slots.items():
+        for (partition, depth), slot in self.slots.items():
             if slot.running >= self.workers:
                 continue
             # Calls and stored exchanges take turns, so that neither can starve the other.
             call = self._next_call(slot, is_suspended) if slot.calls else None
-            takes_stored = has_lease and not self.stale and not name[1] and not (call and slot.is_calls_turn)
-            item = self._start_item(name[0], slot, now) if takes_stored else None
+            takes_stored = has_lease and not self.stale and not depth and not (call and slot.is_calls_turn)
+            item = self._start_item(partition, slot, now) if takes_stored else None
             if item:
                 call = None
             elif call:
@@ -105,8 +105,10 @@ class Lane:
                 continue
             slot.is_calls_turn = call is None
             slot.running += 1
-            self.running.add(job := Job(self.key, item, call, name, epoch, item.stored if item else None))
-            return job
+            self.running.add(
+                task := Task(self.key, item, call, (partition, depth), epoch, item.stored if item else None)
+            )
+            return task
         return None
 
     def _next_call(self, slot: Slot, is_suspended: Callable[[str], bool]) -> Call | None:
@@ -120,25 +122,25 @@ class Lane:
         # While the outside is down, one exchange at a time finds out whether it is back.
         return None if slot.running or slot.down.retry_at > now else self.backlog.start_probe(partition)
 
-    def end(self, job: Job) -> None:
-        self.running.remove(job)
-        self.slots[job.slot].running -= 1
+    def end(self, task: Task) -> None:
+        self.running.remove(task)
+        self.slots[task.slot].running -= 1
 
-    def note_outcome(self, job: Job, write: Write, now: float, *, retries_outages: bool) -> None:
+    def note_outcome(self, task: Task, write: Write, now: float, *, retries_outages: bool) -> None:
         """The next step of a key starts without waiting for the commit. If that fails, both run again."""
         self._step_seconds += (write.seconds - self._step_seconds) / 4
         self._share_slow += ((write.seconds > QUICK_STEP) - self._share_slow) / 8
-        slot = self.slots[job.slot[0], 0]
+        slot = self.slots[task.slot[0], 0]
         if write.outage:
             down = slot.down = slot.down or write.outage
             down.reason, down.failures = write.outage.reason, down.failures + 1
             down.retry_at = now + max(outage_delay(down.failures), write.retry_in) if retries_outages else inf
         elif write.proves_up:
             slot.down = None
-        if job.item and write.ending is Ending.DONE and job.item.keys and self.backlog.pass_keys_on(job.item):
+        if task.item and write.ending is Ending.DONE and task.item.keys and self.backlog.pass_keys_on(task.item):
             self.rewind()
 
-    def committed(self, item: Item, write: Write, now: float, *, retries_outages: bool) -> list[int]:
+    def failure_committed(self, item: Item, write: Write, now: float, *, retries_outages: bool) -> list[int]:
         """Returns the positions that it gives back to the store."""
         backlog, position = self.backlog, item.stored.position
         if write.ending is Ending.RETRY:
@@ -149,7 +151,7 @@ class Lane:
         dropped = []
         if write.ending is Ending.HELD_BLOCKING and backlog.has_followers(item):
             dropped = self.drop_waiting(delayed_too=False)
-        if write.ending is not Ending.DONE and backlog.pass_keys_on(item):
+        if backlog.pass_keys_on(item):
             self.rewind()
         backlog.remove(position)
         return dropped
@@ -171,8 +173,11 @@ class Lane:
 
     # Reading
 
-    def hear(self) -> None:
-        """The store has more for it."""
+    def begin_read(self) -> None:
+        """Unless `more_is_stored` comes before the result, this read will have seen all there is."""
+        self.cursor = None
+
+    def more_is_stored(self) -> None:
         if self.cursor is None:
             self.cursor = self._read_up_to
 

@@ -6,12 +6,12 @@ from math import inf
 
 from sidings.bus.scheduler.backlog import Backlog
 from sidings.bus.scheduler.lane import Lane
-from sidings.bus.scheduler.work import Call, Ending, Item, Job, Limits, Mode, Read, Sharing, Write
+from sidings.bus.scheduler.work import Call, Ending, Item, Limits, Mode, Read, Sharing, Task, Write
 
 GATHERING = 0.01
 """While more steps are ready, a finished one waits so long for others to share its commit."""
 JOURNAL_DELAY = 0.2
-"""So long wait the journal's lines for calls that changed nothing."""
+"""The journal's lines for calls that changed nothing wait this long for a commit to share."""
 
 
 class Scheduler:
@@ -27,7 +27,7 @@ class Scheduler:
         """The lanes that may have a step to start, in the order of their turns."""
         self.commit_due = inf
         self._pending: deque[Write] = deque()
-        self._given_back: list[int] = []
+        self._released: list[int] = []
         self._one_by_one = 0
         """So many more writes commit alone, to find the one that the store refuses."""
         self._routes: dict[str, str] = {}
@@ -42,19 +42,19 @@ class Scheduler:
             self.lanes[key] = Lane(key, self._limits)
         lane = self.lanes[key]
         if lane.mode is not mode:
-            self._given_back += lane.drop_waiting()
+            self._released += lane.drop_waiting()
         if lane.mode in (Mode.SUSPENDED, Mode.RETIRING):
             for slot in lane.slots.values():
                 slot.down = None
         lane.mode, lane.workers, lane.needs_lease = mode, workers, needs_lease
         self._consider(self.lanes.values() if mode is Mode.SUSPENDED else [lane])
 
-    def abandon(self, job: Job) -> None:
+    def abandon(self, task: Task) -> None:
         """Gives up on a step that hangs. Whatever it comes to is dropped, and its exchange runs again."""
-        lane = self.lanes[job.lane]
-        if self._end(lane, job) and job.item:
-            lane.backlog.delay(job.item.stored.position, inf)
-            self._given_back += lane.drop_waiting()
+        lane = self.lanes[task.lane]
+        if self._end(lane, task) and task.item:
+            lane.backlog.delay(task.item.stored.position, inf)
+            self._released += lane.drop_waiting()
             self._finish_moves()
 
     def drop_calls(self, key: str) -> list[Call]:
@@ -64,7 +64,7 @@ class Scheduler:
     def route(self, channel: str, key: str | None) -> None:
         """Says which lane reads a channel from now on."""
         if (old := self._routes.pop(channel, None)) not in (None, key) and (lane := self.lanes.get(old or "")):
-            self._given_back += lane.drop_waiting()
+            self._released += lane.drop_waiting()
             self._moving.setdefault(channel, []).append((lane.backlog, set(lane.backlog.started)))
         if key:
             self._routes[channel] = key
@@ -77,7 +77,7 @@ class Scheduler:
     def stored(self, channels: Iterable[str]) -> None:
         for channel in channels:
             if lane := self.lanes.get(self._routes.get(channel, "")):
-                lane.hear()
+                lane.more_is_stored()
 
     def rewind(self) -> None:
         """Exchanges behind the cursors may run now, as after a retry."""
@@ -94,33 +94,44 @@ class Scheduler:
 
     def committed(self, writes: Sequence[Write], now: float) -> None:
         for write in writes:
-            if job := write.job:
-                lane = self.lanes[job.lane]
+            if task := write.task:
+                lane = self.lanes[task.lane]
                 lane.uncommitted -= 1
-                if job.item and write.ending is Ending.DONE:
-                    lane.backlog.remove(job.item.stored.position)
-                elif job.item:
-                    self._given_back += lane.committed(job.item, write, now, retries_outages=self.retries_outages)
-                    if self._is_moving_away(lane, job.item.stored.position):
-                        self._given_back += lane.drop_waiting()
+                if task.item and write.ending is Ending.DONE:
+                    lane.backlog.remove(task.item.stored.position)
+                elif task.item:
+                    self._released += lane.failure_committed(
+                        task.item, write, now, retries_outages=self.retries_outages
+                    )
+                    if self._is_moving_away(lane, task.item.stored.position):
+                        self._released += lane.drop_waiting()
                     self._consider([lane])
         self._finish_moves()
 
     def read(self, read: Read, items: list[Item], last_position: int, now: float) -> None:
         """The store has given these, and has looked as far as that position."""
         lane = self.lanes[read.lane]
-        self._given_back += lane.fill(read, items, last_position, now)
+        self._released += lane.fill(read, items, last_position, now)
         self._consider([lane])
+
+    def commit_refused(self, writes: Sequence[Write], released: Sequence[int]) -> None:
+        """It was rolled back because of one of its writes. These go again, one to a commit, to find which."""
+        self._pending.extendleft(reversed(writes))
+        self._one_by_one = max(self._one_by_one, len(writes))
+        self._released += released
+        self.commit_due = -inf
+        self.rewind()
 
     def commit_failed(self, writes: Sequence[Write]) -> list[Write]:
         """It failed, or nobody knows. Returns all the writes that are dropped.
 
         Later steps may have built on these, so every lane forgets what it has, and reads again what the store still
-        holds. The node joins the store anew, without its claims and leases.
+        holds. Steps that are still running belong to the old epoch, and what they come to is dropped. The node joins
+        the store anew, without its claims and leases, and nothing is read until `share` says that it has.
         """
         dropped, self._pending, self.commit_due = [*writes, *self._pending], deque(), inf
         self.epoch += 1
-        self.sharing, self._one_by_one, self._given_back = Sharing.WAITING, 2 * len(writes), []
+        self.sharing, self._one_by_one, self._released = Sharing.WAITING, 0, []
         self.leases.clear()
         self._moving.clear()
         self._assign_channels()
@@ -135,15 +146,15 @@ class Scheduler:
         self.lanes[key].add_call(call)
         self.startable[key] = self.lanes[key]
 
-    def finished(self, job: Job, write: Write, now: float) -> bool:
-        """False if the write is dropped. Give one without a job for a step that leaves nothing but journal lines."""
-        lane = self.lanes.get(job.lane)
-        if lane is None or not self._end(lane, job):
+    def finished(self, task: Task, write: Write, now: float) -> bool:
+        """False if the write is dropped. Give one without a task for a step that leaves nothing but journal lines."""
+        lane = self.lanes.get(task.lane)
+        if lane is None or not self._end(lane, task):
             return False
-        lane.note_outcome(job, write, now, retries_outages=self.retries_outages)
+        lane.note_outcome(task, write, now, retries_outages=self.retries_outages)
         if lane.has_waiting:
-            self.startable[job.lane] = lane
-        if write.job is None:
+            self.startable[task.lane] = lane
+        if write.task is None:
             self.submit(write, now + JOURNAL_DELAY)
         else:
             lane.uncommitted += 1
@@ -163,13 +174,13 @@ class Scheduler:
 
     # Actions
 
-    def next_step(self, now: float) -> Job | None:
+    def next_step(self, now: float) -> Task | None:
         while self.startable:
             lane = self.startable.pop(next(iter(self.startable)))
-            if job := lane.start(now, self.epoch, self.has_lease(lane), self._is_suspended):
+            if task := lane.start(now, self.epoch, self.has_lease(lane), self._is_suspended):
                 if lane.has_waiting:
                     self.startable[lane.key] = lane
-                return job
+                return task
         return None
 
     def next_writes(self) -> list[Write]:
@@ -187,9 +198,9 @@ class Scheduler:
         """For the same commit, after its writes: the claims to give up, and then what to read."""
         reads = self._reads(now)
         for read in reads:
-            self.lanes[read.lane].cursor = None
-        given_back, self._given_back = self._given_back, []
-        return given_back, reads
+            self.lanes[read.lane].begin_read()
+        released, self._released = self._released, []
+        return released, reads
 
     def next_time(self, now: float) -> float:
         """When `time_passed` is next needed."""
@@ -213,7 +224,7 @@ class Scheduler:
         return [key for key, lane in self.lanes.items() if not self.has_lease(lane) and lane.mode is not Mode.RETIRING]
 
     def wants_to_read(self, now: float) -> bool:
-        return bool(self._given_back or self._reads(now))
+        return bool(self._released or self._reads(now))
 
     def is_idle(self, now: float) -> bool:
         """Nothing more happens until time passes or something comes in."""
@@ -229,12 +240,12 @@ class Scheduler:
         lanes = [lane for lane in self.lanes.values() if lane.cursor is not None and self.has_lease(lane)]
         return [read for lane in lanes if (read := lane.wanted(now, claims=self.sharing is Sharing.CLAIMING))]
 
-    def _end(self, lane: Lane, job: Job) -> bool:
+    def _end(self, lane: Lane, task: Task) -> bool:
         """False if what the step came to no longer counts."""
-        if job not in lane.running:
+        if task not in lane.running:
             return False
-        lane.end(job)
-        if job.epoch == self.epoch:
+        lane.end(task)
+        if task.epoch == self.epoch:
             return True
         lane.stale -= 1
         self._consider([lane])

@@ -1,4 +1,7 @@
-"""What goes into the scheduler, and what comes out."""
+"""What goes into the scheduler, and what comes out.
+
+A channel is the text of an address: stored exchanges wait in it, and one lane reads it.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -39,7 +42,7 @@ class Sharing(Enum):
     CLAIMING = auto()
     """Lanes claim what they read, so that no other node takes it."""
     WAITING = auto()
-    """Nodes are joining, and nothing may be read."""
+    """This node or another is joining the store, as after a start or a failed commit. Nothing may be read."""
 
 
 class Item(msgspec.Struct, gc=False):
@@ -64,7 +67,7 @@ class Call(Protocol):
         """Whether its caller still waits."""
 
 
-class Job(msgspec.Struct, eq=False, gc=False):
+class Task(msgspec.Struct, eq=False, gc=False):
     """The action "run this step", for an item or else a call."""
 
     lane: str
@@ -97,7 +100,7 @@ class Write(msgspec.Struct, gc=False):
     """What a step or a source wants committed, all or none."""
 
     changes: Sequence[Change]
-    job: Job | None = None
+    task: Task | None = None
     ending: Ending = Ending.DONE
     retry_in: float = 0.0
     """After a failure; in an outage, the least time that the outside asked for."""

@@ -6,7 +6,7 @@ from pathlib import Path
 _SLOTS = 4096
 
 
-class InHand:
+class InFlight:
     """A mapped file: writing to it needs no system call, and what was written outlives the process."""
 
     def __init__(self, path: Path) -> None:
@@ -23,11 +23,11 @@ class InHand:
     def clear(self) -> None:
         self._slots.cast("B")[:] = bytes(_SLOTS * 8)
 
-    def take(self, position: int) -> int:
+    def add(self, position: int) -> int:
         slot = self._free.pop()
         self._slots[slot] = position
         return slot
 
-    def put_down(self, slot: int) -> None:
+    def remove(self, slot: int) -> None:
         self._slots[slot] = 0
         self._free.append(slot)
