@@ -12,8 +12,8 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import BinaryIO
 
-from sidings.api import Rejected, crash_point
-from sidings_kit.folders.syncing import make_folder, sync_folder
+from sidings.api import Rejected, crash_point, sync_folder
+from sidings_kit.folders.syncing import make_folder
 from sidings_kit.records.batches import BadRow, Source
 from sidings_kit.records.faults import FAULT_LIMIT, Flaw
 from sidings_kit.records.file import FileReader, RejectsWriter

@@ -5,10 +5,10 @@ from contextlib import suppress
 from datetime import date
 from hashlib import sha256
 
-from sidings.api import Context, Outage, crash_point, derived_id
+from sidings.api import Context, Outage, crash_point, derived_id, sync_folder
 from sidings_kit.folders.archive_days import DayFolders
 from sidings_kit.folders.names import is_plain, tagged
-from sidings_kit.folders.syncing import make_folder, sync_folder
+from sidings_kit.folders.syncing import make_folder
 
 
 class Archive:

@@ -4,8 +4,6 @@ from pathlib import Path
 
 from sidings.api import sync_folder
 
-__all__ = ["make_folder", "sync_folder"]
-
 
 def make_folder(folder: Path) -> None:
     if not folder.is_dir():
