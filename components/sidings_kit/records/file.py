@@ -16,7 +16,6 @@ from sidings_kit.records.encodings import WESTERN, shown_name
 from sidings_kit.records.faults import Flaw, Unreadable
 from sidings_kit.records.formats import format_of
 from sidings_kit.records.member import Member
-from sidings_kit.records.rules import UNPACKED_BYTES, UNPACKED_RATIO
 from sidings_kit.records.scanning import Content, SourceWriter
 from sidings_kit.records.unpacking import Packing, packing_of
 from sidings_kit.records.values.columns import Undecided
@@ -46,8 +45,8 @@ class FileReader:
     def __init__(self, file: InputFile, finder: LayoutFinder, receipt: str) -> None:
         """Reads as far as the header. Raises `Unreadable`."""
         self._rules = rules = finder.matcher.rules
-        limit = rules.unpacked_limit or max(UNPACKED_BYTES, UNPACKED_RATIO * file.size)
-        self._packing = packing_of(Content(file.name, file.size, file.open, file.progress, limit))
+        limit = rules.most_unpacked(file.size)
+        self._packing = packing_of(Content(file.name, file.size, file.open, file.progress, limit), rules)
         self._members: list[Member] = []
         fills = {"file-name": file.name, "origin": file.origin, "receipt": receipt}
         first: Member | None = None
@@ -68,7 +67,7 @@ class FileReader:
     @property
     def skipped(self) -> int:
         """After a pass: how many lines were neither a header nor rows."""
-        return sum(each.scanner.skipped for each in self._members)
+        return sum(each.skipped for each in self._members)
 
     @property
     def has_line_end(self) -> bool:

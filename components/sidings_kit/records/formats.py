@@ -77,6 +77,8 @@ def format_of(content: Content, rules: ReadingRules) -> Format:
         return signed[0]
     if rules.width:
         return find_format("fixed")
+    if rules.separator or rules.header is False:
+        signed = []  # A first cell may look like anything.
     named = format_named_by(content.name)
     if not (named and not named.is_binary and (not signed or named in signed)):
         named = signed[0] if signed else find_format("csv")

@@ -33,6 +33,9 @@ class Member:
             raise Unreadable(Flaw(None, "", cause, ["trailer"]))
         self._summed = {each: self._place_of(each) for each in self._trailer.summed} if self._trailer else {}
         self._last_cells: Sequence[str] = ()
+        # As of the last whole pass. The scanner's own are reset by one that only looks for some rows.
+        self.skipped = 0
+        self._found_trailer: Source | None = None
 
     def batches(self, reject: Callable[[BadRow], None], fast: FastPath | None) -> Generator[Batch]:
         totals, faults = self.new_totals(), 0
@@ -53,6 +56,7 @@ class Member:
                 for name, place in self._summed.items():
                     totals.add(name, batch.values(place))
                 yield batch
+        self.skipped, self._found_trailer = self.scanner.skipped, self.scanner.trailer
         self._check_trailer(totals)
         self._refuse_year_first()
         self._refuse_total()
@@ -99,7 +103,7 @@ class Member:
                 totals.add(name, [str(number)])
 
     def trailer_for(self, totals: Totals) -> str:
-        found = self.scanner.trailer
+        found = self._found_trailer
         return self._trailer.rewritten(found.text, totals) if self._trailer and found else ""
 
     def _place_of(self, summed: str) -> int:
@@ -124,7 +128,7 @@ class Member:
     def _check_trailer(self, totals: Totals) -> None:
         if not self._trailer:
             return
-        if not (found := self.scanner.trailer):
+        if not (found := self._found_trailer):
             raise self._trailer.missing()
         totals.marks = self.new_totals().marks
         try:

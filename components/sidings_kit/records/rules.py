@@ -177,6 +177,9 @@ class ReadingRules(Settings):
         field_limit = self.field_limit or FIELD_LIMIT
         return field_limit, self.row_limit or max(ROW_LIMIT, 4 * field_limit)
 
+    def most_unpacked(self, packed: int) -> int:
+        return self.unpacked_limit or max(UNPACKED_BYTES, UNPACKED_RATIO * packed)
+
     @property
     def quote_mark(self) -> str:
         return "" if (self.quote or "").lower() == "none" else self.quote or '"'

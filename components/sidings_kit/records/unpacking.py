@@ -15,6 +15,7 @@ from pathlib import PurePosixPath
 from typing import Any, BinaryIO, cast
 
 from sidings_kit.records.faults import Flaw, Unreadable, quoted
+from sidings_kit.records.rules import ReadingRules
 from sidings_kit.records.scanning import Content
 
 MEMBER_LIMIT = 1000
@@ -33,8 +34,8 @@ class Packing:
 
     names_members = False
 
-    def __init__(self, file: Content) -> None:
-        self.file = file
+    def __init__(self, file: Content, rules: ReadingRules) -> None:
+        self.file, self._rules = file, rules
 
     def members(self) -> list[Content]:
         return [self.file]
@@ -46,19 +47,27 @@ class Packing:
     def _member(self, name: str, size: int, unpack: Callable[[BinaryIO, ExitStack], Any]) -> Content:
         def open_member() -> BinaryIO:
             with ExitStack() as stack, _refusing_damage():
-                stream = unpack(stack.enter_context(self.file.open_seekable()), stack)
-                return cast(BinaryIO, _Unpacked(stack.enter_context(stream), stack.pop_all(), self.file.unpacked_limit))
+                packed = stack.enter_context(self.file.open_seekable())
+                stream = stack.enter_context(unpack(packed, stack))
+                return cast(BinaryIO, _Unpacked(stream, stack.pop_all(), partial(self._limit, packed)))
 
         def progress(offset: int) -> None:
             self.file.progress(self.file.size * min(offset, size) // max(size, 1))
 
         member = replace(self.file, name=name, size=size, open=open_member, progress=progress)
-        if type(packing_of(member)) is not Packing:
+        if type(packing_of(member, self._rules)) is not Packing:
             raise Unreadable(Flaw(None, "", f"{quoted(name)} is itself packed. Pack the file only once."))
         return member
 
+    def _limit(self, packed: BinaryIO) -> int:
+        return self.file.unpacked_limit
+
 
 class Gzip(Packing):
+    def _limit(self, packed: BinaryIO) -> int:
+        """gzip states no size that can be trusted, so the limit is for what was read so far."""
+        return self._rules.most_unpacked(packed.tell())
+
     def members(self) -> list[Content]:
         with self.file.open_seekable() as stream:
             stream.seek(max(self.file.size - 4, 0), os.SEEK_SET)
@@ -96,15 +105,15 @@ class Zip(Packing):
         return partial(archive.open, mode="w", force_zip64=True)
 
 
-def packing_of(file: Content) -> Packing:
+def packing_of(file: Content, rules: ReadingRules) -> Packing:
     with file.open() as stream:
         start = stream.read(4)
     if start.startswith(_GZIP):
-        return Gzip(file)
+        return Gzip(file, rules)
     if start not in (_ZIP, _EMPTY_ZIP):
-        return Packing(file)
+        return Packing(file, rules)
     with file.open_seekable() as stream, _refusing_damage(), zipfile.ZipFile(stream) as archive:
-        return Packing(file) if _WORKBOOK_PARTS.intersection(archive.namelist()) else Zip(file)
+        return Packing(file, rules) if _WORKBOOK_PARTS.intersection(archive.namelist()) else Zip(file, rules)
 
 
 def check_entries(entries: list[zipfile.ZipInfo], limit: int) -> None:
@@ -142,19 +151,21 @@ def _refusing_damage() -> Iterator[None]:
 
 
 class _Unpacked(io.BufferedIOBase):
-    def __init__(self, stream: BinaryIO, owned: ExitStack, limit: int) -> None:
+    def __init__(self, stream: BinaryIO, owned: ExitStack, limit: Callable[[], int]) -> None:
         self._stream, self._owned, self._limit = stream, owned, limit
-        self._left = limit
+        self._given = 0
 
     def readable(self) -> bool:
         return True
 
     def read(self, size: int | None = -1) -> bytes:
+        if size is None or size < 0:
+            return b"".join(iter(partial(self.read, 2**20), b""))
         with _refusing_damage():
-            data = self._stream.read(self._left + 1 if size is None or size < 0 else size)
-        self._left -= len(data)
-        if self._left < 0:
-            raise too_large(self._limit)
+            data = self._stream.read(size)
+        self._given += len(data)
+        if self._given > self._limit():
+            raise too_large(self._limit())
         return data
 
     def close(self) -> None:

@@ -138,3 +138,16 @@ def test_both_paths_read_json_lines_alike(sqlite_table, small_blocks, monkeypatc
             outcome = items.load(content, rejects=tmp_path / "r", decimal_mark="point")
             results.append((items.rows(), json.dumps(outcome.flaws)))
         assert results[0] == results[1], f"seed {seed}"
+
+
+def test_a_first_cell_that_looks_like_json_is_a_cell_where_the_settings_say_so(sqlite_table):
+    target = sqlite_table("a TEXT, b TEXT")
+    target.load('{"a": 1};{"b": 2}\n', header=False, separator=";")
+    assert target.rows() == [('{"a": 1}', '{"b": 2}')]
+
+
+def test_a_late_line_is_named(items, small_blocks):
+    content = "<?xml version='1.0'?><all>\n" + "\n" * 70_000 + f"{XML_A}\n<o>\n<id>x</id></o></all>"
+    assert "line 70003, column id" in items.refusal(content)
+    deep = '{"id":1,"x":' + "[" * 100_000 + "]" * 100_000 + "}\n"
+    assert "line 2: the record is more than 100 levels deep" in items.refusal(f"{A}\n{deep}", ignore=("*",))

@@ -10,6 +10,13 @@ from odf import table as odf_table
 from odf.text import P
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
+from sidings_kit.records.delimited.layout import LayoutFinder
+from sidings_kit.records.file import FileReader, InputFile
+from sidings_kit.records.matching import Matcher
+from sidings_kit.records.rules import ReadingRules
+from sidings_kit.records.values.columns import Column
+from sidings_kit.records.values.kinds import Text
+
 ITEMS = "sku VARCHAR(20) NOT NULL, sold DATE, price DECIMAL(10, 3)"
 HEADER, DAY = ["SKU", "Sold", "Price"], date(2026, 12, 14)
 
@@ -185,3 +192,22 @@ def test_a_text_file_named_like_a_workbook_is_text(items):
 
 def test_a_workbook_has_a_limit_on_its_unpacked_size(items):
     assert "unpacks to more than 9,000 bytes" in items.refusal(xlsx(HEADER), unpacked_limit=9000)
+
+
+def test_a_text_that_is_stored_once_counts_for_each_cell(items):
+    with xlsxwriter.Workbook(stream := io.BytesIO()) as book:
+        book.add_worksheet().write_column("A1", ["x" * 30_000] * 3000)
+    repeated = ods([({"valuetype": "string", "numbercolumnsrepeated": 3000}, "x" * 30_000)])
+    for content in (stream.getvalue(), repeated):
+        assert "unpacks to more than" in items.refusal(content)
+
+
+def test_rows_that_a_rule_rejects_keep_their_trailer():
+    content = xlsx(HEADER, ["A", DAY, 1], [], ["B", DAY, 2], ["END", 2])
+    finder = LayoutFinder(Matcher("t", [Column(each, Text()) for each in HEADER], ReadingRules(trailer="END,{rows}")))
+    reader = FileReader(InputFile("f", len(content), "", lambda: io.BytesIO(content)), finder, "")
+    assert sum(map(len, reader.batches(print))) == 2
+    writer = reader.rejects_writer(stream := io.BytesIO())
+    writer.write(*reader.sources([2]))
+    writer.close()
+    assert (reader.skipped, list(openpyxl.load_workbook(stream).active.values)[-1]) == (2, ("END", "1", None))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sidings_kit.records.json.arrow import ArrowLines
 
 # A row of JSON is about three times as long as one of CSV, and batches should be as large.
-_BLOCKS_TOGETHER = 3
+_BLOCKS_TOGETHER = 2
 
 
 class JsonLinesScanner(KeyedScanner):

@@ -20,8 +20,11 @@ from sidings_kit.records.unpacking import too_large
 from sidings_kit.records.values.typed import EMPTY_TEXT, Boolean, Broken, IsoDate, JsonText, Numeral, Typed, screened
 from sidings_kit.records.writing import as_text
 
-_BATCH_CELLS = 2**17
+_BATCH_CELLS = 2**16
 _BATCH_BYTES = 2**24
+
+# pyarrow's own allocator holds on to 60 MB more while pages are decoded.
+pa.set_memory_pool(pa.system_memory_pool())
 
 
 class ParquetScanner(Scanner):

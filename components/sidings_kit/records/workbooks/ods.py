@@ -10,6 +10,7 @@ from zipfile import ZipFile
 from lxml import etree
 
 from sidings.api import Element
+from sidings_kit.records.unpacking import too_large
 from sidings_kit.records.workbooks.marks import Marks, check_extent, error_cell, unsaved
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
@@ -23,9 +24,9 @@ _CODE = re.compile(r"0[0-9][-0-9 ]*")
 class OdsParts:
     """calamine reads all sheets when it opens the file, so all are measured first."""
 
-    def __init__(self, archive: ZipFile) -> None:
+    def __init__(self, archive: ZipFile, limit: int) -> None:
         self._marks: dict[str, Marks] = {}
-        row = rows = columns = cells_before = 0
+        row = rows = columns = cells_before = characters = 0
         name = ""
         with archive.open("content.xml") as stream:
             tags = (f"{_TABLE}table", f"{_TABLE}table-row")
@@ -38,6 +39,9 @@ class OdsParts:
                     for across, cell in _filled(element):
                         rows, columns = row, max(columns, across.stop)
                         check_extent(name, rows + cells_before // columns, columns)
+                        characters += len(down) * len(across) * sum(map(len, [*cell.itertext(), *cell.values()]))
+                        if characters > limit:
+                            raise too_large(limit)
                         _mark(self._marks[name], down, across, cell)
                     element.clear()
                     while element.getprevious() is not None and (parent := element.getparent()) is not None:

@@ -41,7 +41,8 @@ class Workbook:
             if data.startswith(b"PK"):
                 archive = ZipFile(io.BytesIO(data))
                 check_entries(archive.infolist(), content.unpacked_limit)
-                self._parts = OdsParts(archive) if "content.xml" in archive.namelist() else XlsxParts(archive)
+                parts = OdsParts if "content.xml" in archive.namelist() else XlsxParts
+                self._parts = parts(archive, content.unpacked_limit)
             self._book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheets = [each for each in self._book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
         self.names = [each.name for each in sheets]

@@ -10,12 +10,15 @@ from functools import lru_cache
 from zipfile import ZipFile
 
 from sidings.api import Element, parse_xml
+from sidings_kit.records.unpacking import too_large
 from sidings_kit.records.workbooks.marks import CELL_LIMIT, Marks, Place, check_extent, code_pattern, unsaved
 
 _READ_BYTES = 2**22
 _PREFIX = re.compile(rb"<(\w+:|)worksheet\b")
 _REFERENCE = re.compile(rb"""\sr=["']([A-Z]{1,3})([0-9]{1,9})["']""")
 _FILLED = re.compile(_REFERENCE.pattern + rb"[^>]*(?<!/)>")
+_SHARED_TEXT = re.compile(rb"<(?:\w+:)?si\b")
+_SHARED_CELL = re.compile(rb"""t=["']s["'][^>]*>\s*<(?:\w+:)?v>([0-9]+)""")
 _IS_TEXT = re.compile(rb"""\st=["']str["']""")
 _WIDE = re.compile(rb""" r=["']([A-Z]{2,})[0-9]+["'][^>]*(?<!/)>""")
 _HIGH = re.compile(rb""" r=["'][A-Z]+([0-9]{6,})["'][^>]*(?<!/)>""")
@@ -23,8 +26,8 @@ _NARROW_COLUMNS, _LOW_ROWS = 26, 99_999
 
 
 class XlsxParts:
-    def __init__(self, archive: ZipFile) -> None:
-        self._archive = archive
+    def __init__(self, archive: ZipFile, limit: int) -> None:
+        self._archive, self._limit = archive, limit
         book_name = {kind: path for _, kind, path in self._related("")}["officeDocument"]
         book, related = self._part(book_name), list(self._related(book_name))
         paths = {name: path for name, _, path in related}
@@ -38,11 +41,15 @@ class XlsxParts:
         self._doubts_zeros = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.iter("{*}calcPr"))
         styles = [self._part(path) for _, kind, path in related if kind == "styles"]
         self._codes = _code_patterns(styles[0]) if styles else {}
+        texts = (path for _, kind, path in related if kind == "sharedStrings")
+        self._text_sizes = [len(each) for path in texts for each in _SHARED_TEXT.split(archive.read(path))[1:]]
 
     def marks(self, sheet: str) -> Marks:
         marks, prefix = Marks(), None
         rows, columns = _LOW_ROWS, _NARROW_COLUMNS
+        longest_text, shared = max(self._text_sizes, default=0), 0
         for piece in self._pieces(self._sheets[sheet]):
+            shared += piece.count(b'"s"') + piece.count(b"'s'")
             if prefix is None:
                 prefix = found[1] if (found := _PREFIX.search(piece)) else b""
             self._find_formulas(piece, prefix, marks)
@@ -51,7 +58,14 @@ class XlsxParts:
             rows = max([rows, *map(int, set(_HIGH.findall(piece)))])
         if rows * columns > CELL_LIMIT:
             check_extent(sheet, *self._extent(sheet))
+        if shared * longest_text > self._limit and self._text_bytes(sheet) > self._limit:
+            raise too_large(self._limit)
         return marks
+
+    def _text_bytes(self, sheet: str) -> int:
+        """A text is stored once, and calamine copies it for each cell that has it."""
+        numbers = (each for piece in self._pieces(self._sheets[sheet]) for each in _SHARED_CELL.findall(piece))
+        return sum(self._text_sizes[int(each)] for each in numbers)
 
     def _extent(self, sheet: str) -> Place:
         """Slow, so only for a sheet that a rough measure found large."""

@@ -114,7 +114,8 @@ class XmlScanner(KeyedScanner):
             )
             try:
                 while data:
-                    parser.feed(data if offset else data.lstrip())
+                    # Blank lines before the declaration are common, and not allowed.
+                    parser.feed(data.lstrip() if not offset and data.lstrip().startswith(b"<?xml") else data)
                     offset, self._unfinished = offset + len(data), self._unfinished + len(data)
                     self.content.progress(offset)
                     for event in parser.read_events():
