@@ -149,5 +149,6 @@ def test_a_first_cell_that_looks_like_json_is_a_cell_where_the_settings_say_so(s
 def test_a_late_line_is_named(items, small_blocks):
     content = "<?xml version='1.0'?><all>\n" + "\n" * 70_000 + f"{XML_A}\n<o>\n<id>x</id></o></all>"
     assert "line 70003, column id" in items.refusal(content)
+    assert "line 70004, column id" in items.refusal(content.replace("<o>\n<id>x</id></o>", "\n<o id='x'/>\n"))
     deep = '{"id":1,"x":' + "[" * 100_000 + "]" * 100_000 + "}\n"
     assert "line 2: the record is more than 100 levels deep" in items.refusal(f"{A}\n{deep}", ignore=("*",))

@@ -122,7 +122,9 @@ class Blocks:
         self._drained = len(raw) < self._read_size
         # Memory goes by the row, so a file of short lines gets small blocks.
         sample = raw[-_SAMPLE_BYTES:]
-        self._read_size = min(BLOCK_BYTES, _BLOCK_LINES * len(sample) // max(1, count_lines(sample)))
+        by_lines = _BLOCK_LINES * len(sample) // max(1, count_lines(sample))
+        # The first block takes the slow path, so blocks start small.
+        self._read_size = min(BLOCK_BYTES, 2 * self._offset or _FIRST_BYTES, by_lines)
         try:
             data = self._to_utf_8(raw)
         except UnicodeDecodeError as error:

@@ -14,6 +14,7 @@ from sidings_kit.records.scanning import SourceWriter, TextWriter
 from sidings_kit.records.values.typed import Broken
 
 _READ_BYTES = 2**16
+_LAST_KNOWN_LINE = 65535
 _OF_THE_SCHEMA = "{http://www.w3.org/2001/XMLSchema-instance}"
 
 
@@ -77,7 +78,7 @@ class XmlScanner(KeyedScanner):
         fields: dict[str, str] = {}
         self._gather(element, "", fields)
         text = etree.tostring(element, encoding="unicode", with_tail=False)
-        return Record(element.sourceline or 1, text, fields)
+        return Record(_line_of(element), text, fields)
 
     def _gather(self, element: Element, path: str, fields: dict[str, str]) -> None:
         below = f"{path}." if path else ""
@@ -130,6 +131,13 @@ class XmlScanner(KeyedScanner):
                 cause = f"the file is not valid XML{'' if data else ', as when it is cut short'}: {said.strip()}."
                 raise Unreadable(Flaw(error.lineno, "", cause)) from None
             yield from parser.read_events()
+
+
+def _line_of(element: Element) -> int:
+    line = element.sourceline or 1
+    # Beyond this line, libxml2 gives the line on which the next text ends.
+    following = element.text if element.text or len(element) else element.tail
+    return line if line < _LAST_KNOWN_LINE else line - (following or "").count("\n")
 
 
 def _local(name: Any) -> str:
