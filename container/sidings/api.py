@@ -22,12 +22,12 @@ from sidings.exchange.crash_points import crash_point
 from sidings.exchange.exchange import Answer, Exchange, derived_id
 from sidings.exchange.failures import CallFailed, NoProvider, Outage, OutcomeUnknown, Rejected
 from sidings.exchange.fault import Fault
-from sidings.exchange.folder_sync import sync_folder
 from sidings.exchange.message import BYTES, CONTENT_LIMIT, FILE_NAME, JSON, XML, Attachment, Message, guess_media_type
 from sidings.exchange.paths import MessagePath
 from sidings.exchange.patterns import Pattern
 from sidings.exchange.secrets import Secret, redact
 from sidings.exchange.selectors import Selector
+from sidings.exchange.system import has_writer, may_lease_any_file, open_untrusted, rename_new, sync_folder
 from sidings.exchange.tls import tls_failure
 from sidings.exchange.xml import (
     BadXml,
@@ -98,12 +98,16 @@ __all__ = [
     "derived_id",
     "extensions",
     "guess_media_type",
+    "has_writer",
     "hook",
     "import_extra",
     "local_name",
+    "may_lease_any_file",
     "namespace_of",
+    "open_untrusted",
     "parse_xml",
     "redact",
+    "rename_new",
     "serialize",
     "setting",
     "suggestion",

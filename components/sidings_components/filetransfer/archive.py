@@ -8,8 +8,8 @@ from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path, PurePath
 
-from sidings.api import Context, crash_point, derived_id, sync_folder
-from sidings_components.filetransfer.disk import rename_new, write_synced
+from sidings.api import Context, crash_point, derived_id, rename_new, sync_folder
+from sidings_components.filetransfer.disk import write_synced
 from sidings_components.filetransfer.reading import open_file
 from sidings_components.filetransfer.settings import ArchiveSettings
 from sidings_kit.folders.archive_days import DayFolders

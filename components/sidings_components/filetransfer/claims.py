@@ -12,8 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sidings.api import crash_point, derived_id, sync_folder
-from sidings_components.filetransfer.disk import rename_new
+from sidings.api import crash_point, derived_id, rename_new, sync_folder
 
 PREFIX = ".sidings-claim."
 _ACCEPTED = ".accepted"

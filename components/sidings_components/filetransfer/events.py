@@ -9,8 +9,9 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
+from sidings.api import may_lease_any_file
 from sidings_components.filetransfer.claims import PREFIX
-from sidings_components.filetransfer.writers import Writers, may_lease_any_file
+from sidings_components.filetransfer.writers import Writers
 
 _ARRIVALS: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,

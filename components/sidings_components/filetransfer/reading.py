@@ -1,17 +1,12 @@
 """Reads a file only if nobody is writing it."""
 
-import fcntl
 import os
-import signal
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-# These also refuse a lease whenever their server has not delegated the file, so there a refusal says nothing.
-_SHARES = ("nfs", "nfs4", "cifs", "smb3")
-_MOUNTS = Path("/proc/self/mountinfo")
+from sidings.api import has_writer, open_untrusted
 
 
 class StillWritten(Exception):
@@ -19,12 +14,12 @@ class StillWritten(Exception):
 
 
 def open_file(path: Path) -> BinaryIO:
-    return open(_open(path), "rb", buffering=2**16)
+    return os.fdopen(open_untrusted(path), "rb", buffering=2**16)
 
 
 def check_closed(path: Path, *, seems_written: bool = False) -> None:
     """Raises `StillWritten` if the file is open for writing, and `OSError` if it cannot be read."""
-    descriptor = _open(path)
+    descriptor = open_untrusted(path)
     try:
         _refuse_writers(descriptor, seems_written)
     finally:
@@ -42,31 +37,8 @@ def unchanged(path: Path, seen: os.stat_result) -> Iterator[BinaryIO]:
             raise StillWritten("changed while it was read")
 
 
-def _open(path: Path) -> int:
-    # A link or a pipe may have taken the name since the scan.
-    return os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-
-
 def _refuse_writers(descriptor: int, seems_written: bool = False) -> None:
-    """Linux grants a read lease only on a file that nobody has open for writing. Closing gives it back."""
-    if sys.platform != "linux":
-        return
-    try:
-        # A writer that opens the file meanwhile has us sent a signal. SIGURG is ignored; SIGIO would end the process.
-        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except BlockingIOError:
-        if _file_system(os.fstat(descriptor).st_dev) not in _SHARES:
-            raise StillWritten("is open for writing") from None
-    except OSError:
-        # Another user's file, or no leases here: the events decide if they saw a writer, and else the quiet time.
-        if seems_written:
-            raise StillWritten("is open for writing") from None
-
-
-def _file_system(device: int) -> str:
-    number = f"{os.major(device)}:{os.minor(device)}"
-    for mount in _MOUNTS.read_text(errors="replace").splitlines() if _MOUNTS.exists() else ():
-        if mount.split()[2] == number:
-            return mount.partition(" - ")[2].split()[0]
-    return ""
+    """Where the system does not say, the events decide if they saw a writer, and else the quiet time."""
+    is_written = has_writer(descriptor)
+    if seems_written if is_written is None else is_written:
+        raise StillWritten("is open for writing")

@@ -1,20 +1,9 @@
 """Who is writing a file, judged from the system's events. It stands in where the node may not ask for a lease."""
 
-import re
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
 from watchdog import events
-
-_CAP_LEASE = 1 << 28
-
-
-def may_lease_any_file() -> bool:
-    with suppress(OSError):
-        if found := re.search(r"^CapEff:\s*(\w+)", Path("/proc/self/status").read_text(errors="replace"), re.MULTILINE):
-            return bool(int(found[1], 16) & _CAP_LEASE)
-    return False
 
 
 class Writers:

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple, Protocol
 
-from sidings.api import crash_point, derived_id, sync_folder
-from sidings_components.filetransfer.disk import rename_new, write_synced
+from sidings.api import crash_point, derived_id, rename_new, sync_folder
+from sidings_components.filetransfer.disk import write_synced
 from sidings_components.filetransfer.reading import open_file
 from sidings_kit.folders.names import tagged
 

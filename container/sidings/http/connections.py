@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import resource
 import socket
 import ssl
 import time
@@ -12,6 +11,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from sidings.exchange.system import most_open_files
 from sidings.exchange.tls import tls_failure
 
 HEAD_SECONDS = 20.0
@@ -69,7 +69,7 @@ class ConnectionPool:
     """The connections of some listeners. For use on their event loop."""
 
     def __init__(self, share_of_files: float) -> None:
-        self._limit = max(1, min(MOST, int(resource.getrlimit(resource.RLIMIT_NOFILE)[0] * share_of_files)))
+        self._limit = max(1, min(MOST, int(most_open_files() * share_of_files)))
         self._connections: set[Connection] = set()
         self._someone_left = asyncio.Event()
         self._warned_at: dict[str, float] = {}

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar, cast
 
-import uvloop
 from aiohttp import web
 
 from sidings.api import CONTENT_LIMIT, HttpHandler, Rejected
+from sidings.exchange.system import new_event_loop
 from sidings.http.connections import Connection, ConnectionPool
 
 T = TypeVar("T")
@@ -108,7 +108,7 @@ def _bound(addresses: Sequence[tuple[Any, ...]]) -> list[socket.socket]:
 
 class HttpServer:
     def __init__(self) -> None:
-        self._loop = uvloop.new_event_loop()
+        self._loop = new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="http", daemon=True)
         self._thread.start()
         self._listeners: dict[object, _Listener] = {}

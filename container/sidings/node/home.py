@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 import secrets
@@ -12,6 +11,7 @@ from typing import Any
 
 from sidings.api import crash_point, sync_folder
 from sidings.deployment.refusals import Refused
+from sidings.exchange.system import try_lock
 from sidings.node.privacy import close_to_others
 
 
@@ -24,9 +24,7 @@ class FileLock:
 
     def acquire(self, **note: Any) -> bool:
         descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not self._try(descriptor):
             os.close(descriptor)
             return False
         self._descriptor = descriptor
@@ -36,18 +34,17 @@ class FileLock:
     def leave_note(self, **note: Any) -> None:
         assert self._descriptor is not None
         # Written over in place, which works on a full disk too.
-        os.pwrite(self._descriptor, json.dumps({"pid": os.getpid(), **note}).ljust(512).encode(), 0)
+        os.lseek(self._descriptor, 0, os.SEEK_SET)
+        os.write(self._descriptor, json.dumps({"pid": os.getpid(), **note}).ljust(512).encode())
 
     def holder(self) -> dict[str, Any] | None:
         """The note of whoever holds it. None if it is free."""
         try:
             with self._path.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return self.note() or {"pid": None}
+                is_free = self._try(file.fileno(), shared=True)
         except FileNotFoundError:
-            pass
-        return None
+            return None
+        return None if is_free else self.note() or {"pid": None}
 
     def note(self) -> dict[str, Any]:
         try:
@@ -60,6 +57,12 @@ class FileLock:
             self.leave_note()
             os.close(self._descriptor)
             self._descriptor = None
+
+    def _try(self, descriptor: int, *, shared: bool = False) -> bool:
+        try:
+            return try_lock(descriptor, shared=shared)
+        except NotImplementedError as lack:
+            raise Refused(f"{self._path} cannot be locked: {lack}. A node needs Linux.") from None
 
 
 class Home:

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from sidings_components.filetransfer import archive, disk
+from sidings.exchange import system
+from sidings_components.filetransfer import archive
 
 DAY = 86400
 
@@ -115,12 +116,12 @@ def test_a_rename_replaces_nothing_on_any_file_system(tmp_path, monkeypatch, has
         raise PermissionError(errno.EPERM, "Operation not permitted")
 
     if has != "renameat2":
-        monkeypatch.setattr(disk, "_renameat2", None)
+        monkeypatch.setattr(system, "_renameat2", None)
     if has == "neither":
         monkeypatch.setattr(os, "link", no_links)
     for name in "ab":
         (tmp_path / name).write_text(name)
     with pytest.raises(FileExistsError):
-        disk.rename_new(tmp_path / "a", tmp_path / "b")
-    disk.rename_new(tmp_path / "a", tmp_path / "c")
+        system.rename_new(tmp_path / "a", tmp_path / "b")
+    system.rename_new(tmp_path / "a", tmp_path / "c")
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"b": "b", "c": "a"}

@@ -14,6 +14,7 @@ import pytest
 
 from servers import wait_until
 from sidings.api import DescriptorError, Poll
+from sidings.exchange import system
 from sidings_components.filetransfer import events, reading
 from sidings_components.filetransfer.source import FolderSource
 
@@ -125,7 +126,7 @@ def test_the_quiet_time_decides_where_a_lease_tells_nothing(inbox, monkeypatch, 
 
     device = inbox.path.stat().st_dev
     (tmp_path / "mounts").write_text(f"36 25 {os.major(device)}:{os.minor(device)} / /in rw shared:1 - {kind} x rw\n")
-    monkeypatch.setattr(reading, "_MOUNTS", tmp_path / "mounts")
+    monkeypatch.setattr(system, "_MOUNTS", tmp_path / "mounts")
     monkeypatch.setattr(fcntl, "fcntl", refuse_leases)
     inbox.watch()
     inbox.drop("sales.csv")
@@ -302,7 +303,7 @@ def test_awkward_names_arrive_and_are_archived_twice(inbox, name, shown):
 
 def test_an_unreadable_file_does_not_stop_the_others(inbox, monkeypatch, polls):
     # The tests may run as root, whom no mode stops.
-    def deny(path, real=reading._open):
+    def deny(path, real=reading.open_untrusted):
         if path.name == "locked.csv":
             raise PermissionError(errno.EACCES, "Permission denied")
         return real(path)
@@ -311,7 +312,7 @@ def test_an_unreadable_file_does_not_stop_the_others(inbox, monkeypatch, polls):
     inbox.drop("locked.csv")
     inbox.drop("plain.csv")
     with monkeypatch.context() as patch:
-        patch.setattr(reading, "_open", deny)
+        patch.setattr(reading, "open_untrusted", deny)
         inbox.wait()
     assert inbox.left == ["locked.csv"]
     assert inbox.warnings == ["locked.csv cannot be taken: Permission denied."]
