@@ -181,10 +181,12 @@ class PrivateRabbit(_Server, Rabbit):
         # Erlang would otherwise start a port mapper that outlives the tests.
         self._mapper = subprocess.Popen(["epmd", "-address", "127.0.0.1", "-port", self._mapper_port])
 
-    def control(self, *arguments):
+    def control(self, *arguments, input=""):
         """Runs rabbitmqctl on this broker."""
         command = [_RABBITMQ_SERVER.with_name("rabbitmqctl"), *arguments]
-        subprocess.run(command, env=os.environ | self._command()[1], check=True, capture_output=True)
+        subprocess.run(
+            command, env=os.environ | self._command()[1], check=True, capture_output=True, input=input.encode()
+        )
 
     def close(self):
         self.kill()

@@ -196,6 +196,8 @@ class JournalEntry(NamedTuple):
     subject: str | None = None
     origin: str | None = None
     """With `subject`, only on the entry that begins a flow on this node."""
+    taken_in: float | None = None
+    """With `subject`: when the first site took it in."""
 
 
 class State(Protocol):

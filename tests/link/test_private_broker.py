@@ -68,10 +68,11 @@ def test_a_sites_own_user_can_send_and_call_but_not_read_or_pose(start, broker, 
     central = start("central")
     received = offer(central, handle=lambda exchange, step: step.reply(exchange.message))
     printed = site.run("site", "add", "Le Mans", "--broker", broker.url).stdout
+    password = printed.splitlines()[0].split()[-1]
     for command in [each.removeprefix("#") for each in printed.splitlines() if "rabbitmqctl" in each]:
         program, *arguments = shlex.split(command)
-        assert program == "rabbitmqctl"
-        broker.control(*arguments)
+        assert (program, password in command) == ("rabbitmqctl", False)
+        broker.control(*arguments, input=f"{password}\n")
     settings = tomllib.loads(printed)
     shop, other = start(settings["node"], link=settings["link"]), start("nice")
 

@@ -132,7 +132,8 @@ class GroupingEngine(Provider[SettingsT], Generic[SettingsT, GroupT]):
         named = None if name is None else register.get(name)
         if operation == "close_group":
             if named and version not in (None, named.serial):
-                return {"closed": False, "outcome": "that group has ended, and another of its name is open"}
+                step.note(outcome := "that group has ended, and another of its name is open")
+                return {"closed": False, "outcome": outcome}
             outcome = self.close_now(named, step) if named else "there is no such group"
             step.note(f"an operator closed {name}: {outcome}")
             return {"closed": named is not None, "outcome": outcome}

@@ -47,4 +47,5 @@ def backup(admin: Admin, folder: str) -> Any:
         raise Refused(
             f"The node's process, which writes the backup, cannot write {target}: {error.strerror or error}."
         ) from None
+    node.bus.write(lambda _: admin.record(admin.audit_entry(str(target))))
     return {"folder": str(target), "bytes": sum(each.stat().st_size for each in target.rglob("*") if each.is_file())}

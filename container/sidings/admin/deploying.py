@@ -10,8 +10,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sidings.admin.held import discard_exchanges
-from sidings.admin.operations import Admin, exclusive_operation, operation
+from sidings.admin.held import discard_waiting_exchanges
+from sidings.admin.operations import Admin, exclusive_operation, open_to, operation
+from sidings.admin.roles import Role
 from sidings.admin.times import iso
 from sidings.api import Address, Problem, suggestion
 from sidings.bus.registry import resolve
@@ -43,6 +44,7 @@ def _refuse_another_version(admin: Admin, name: str, seen: str) -> None:
 
 
 @operation
+@open_to(Role.VIEWER)
 def versions(admin: Admin) -> Any:
     """Lists the assemblies. Each has its `name`, `version`, `deployed_at`, `source` and `rollback_to`.
 
@@ -98,7 +100,9 @@ def undeploy(admin: Admin, name: str, discard: bool = False, version: str = "") 
             "state": connection.scalar(sa.select(sa.func.count()).where(owned)),
         }
         if discard:
-            discard_exchanges(node, connection, ours)
+            discard_waiting_exchanges(admin, connection, ours)
+            detail = f"discarded what it left: {counts['exchanges']:,} messages, {counts['state']:,} values of state"
+            admin.record(admin.audit_entry(name, detail))
             places = connection.execute(sa.delete(state).where(owned).returning(state.c.owner, state.c.key))
             node.store.blobs.release([state_holder(owner, key) for owner, key in places])
         return counts | {"discarded": discard}
@@ -138,10 +142,11 @@ def move(admin: Admin, name: str, action: Action, component: bool = False, versi
 
 
 @exclusive_operation
+@open_to(Role.OPERATOR)
 def pause(admin: Admin, endpoint: str, paused: bool = True) -> Any:
     """Pauses or resumes one endpoint. A paused provider's exchanges wait, and a paused source takes nothing in."""
     binding = find_endpoint(admin.node.endpoints, endpoint).binding
-    admin.node.records.set_paused(binding.address.key, binding.assembly, paused)
+    admin.node.records.set_paused(binding.address.key, binding.assembly, paused, binding.name)
     admin.node.reconcile()
     return {"name": binding.name, "paused": paused}
 

@@ -8,8 +8,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sidings.admin.operations import Admin, operation
+from sidings.admin.operations import Admin, open_to, operation
 from sidings.admin.outcomes import OPERATOR, ending, steps_of, wait_reason
+from sidings.admin.roles import Role
 from sidings.admin.times import iso
 from sidings.deployment.refusals import WrongUsage
 from sidings.link.sites import Site, Sites
@@ -23,6 +24,7 @@ _IS_FILE = sa.and_(_journal.subject.is_not(None), _journal.outcome == "accepted"
 
 
 @operation
+@open_to(Role.VIEWER)
 def files(admin: Admin, day: str = "", sites: list[str] | None = None, cut_off: str = "") -> Any:
     """Each site's files of one business day, and whether they are loaded, sent on, held, waiting or absent."""
     node, configuration = admin.node, admin.node.configuration

@@ -9,8 +9,9 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from sidings.admin.corrections import changed_parts, corrected
-from sidings.admin.operations import Admin, exclusive_operation, operation
+from sidings.admin.operations import Admin, exclusive_operation, open_to, operation
 from sidings.admin.outcomes import OPERATOR, batches
+from sidings.admin.roles import Role
 from sidings.admin.times import iso
 from sidings.api import Address, Exchange, JournalEntry, Selector
 from sidings.bus.binding import UNWIRED
@@ -48,8 +49,13 @@ class Held:
         except LookupError:
             return "utf-8"
 
+    @property
+    def file(self) -> str | None:
+        message = self.exchange.message
+        return message.environment.get("File/Name") or next((each.name for each in message.attachments), None)
+
     def summary(self) -> dict[str, Any]:
-        exchange, message = self.exchange, self.exchange.message
+        exchange = self.exchange
         return {
             "id": exchange.id,
             "version": self.row.version,
@@ -59,7 +65,7 @@ class Held:
             "endpoint": self.row.place,
             "operation": exchange.operation,
             "origin": exchange.origin,
-            "file": message.environment.get("File/Name") or next((each.name for each in message.attachments), None),
+            "file": self.file,
             "flow": exchange.flow,
             "attempts": self.row.attempts,
             "blocks_later": bool(self.row.blocks),
@@ -152,19 +158,28 @@ class _Choice:
             self.skip(id, _GONE)
 
 
-def _note(node: Node, held: Held, outcome: str, summary: str) -> None:
-    now = node.clock.time()
-    entry = journal_entry(now, held.exchange, OPERATOR, outcome)._replace(summary=fit_to_show(summary, REASON_LIMIT))
-    node.store.write([Change(journal=[entry])], now)
+def _note(admin: Admin, held: Held, outcome: str, summary: str = "") -> None:
+    """In the journal and the audit trail."""
+    exchange, summary = held.exchange, fit_to_show(summary, REASON_LIMIT)
+    detail = f"{outcome}, {summary}" if summary and outcome == "let through" else f"{outcome} {summary}".strip()
+    entry = admin.audit_entry(_about(held.file, exchange.origin, exchange.id), detail, exchange.flow, exchange.id)
+    step = journal_entry(entry.time, exchange, OPERATOR, outcome)._replace(summary=summary)
+    admin.node.store.write([Change(journal=[step], audit=(entry,))], entry.time)
+
+
+def _about(file: str | None, origin: str | None, id: str) -> str:
+    return f"{file or id} from {origin}" if origin else file or id
 
 
 @operation
+@open_to(Role.VIEWER)
 def failed(admin: Admin, where: str = "", limit: int | None = None) -> Any:
     """The held exchanges, oldest first. `where` is a selector on these fields and on the message's properties."""
     return [held.summary() for held, _ in zip(_matching(admin.node, where), range(limit or 2**63), strict=False)]
 
 
 @operation
+@open_to(Role.VIEWER)
 def show(admin: Admin, id: str) -> Any:
     """One held exchange with its message."""
     for held in read_held(admin.node, _named(admin.node, id)):
@@ -173,6 +188,7 @@ def show(admin: Admin, id: str) -> Any:
 
 
 @operation
+@open_to(Role.OPERATOR)
 def compare(admin: Admin, id: str, version: int, content: bytes | None = None, attachment: str | None = None) -> Any:
     """The `parts` that a correction would change, and a new token for the `attachment`. It changes nothing."""
     node, upload = admin.node, admin.redeem(attachment) if attachment else None
@@ -185,6 +201,7 @@ def compare(admin: Admin, id: str, version: int, content: bytes | None = None, a
 
 
 @operation
+@open_to(Role.OPERATOR)
 def retry(
     admin: Admin,
     ids: list[str] | None = None,
@@ -238,7 +255,7 @@ def retry(
             exchange = replace(exchange, confirmed=not only_new, only_new=only_new)
             outcome, summary = "let through", "only its new rows" if only_new else "all of it"
         _store_afresh(node, connection, row, exchange)
-        _note(node, held, outcome, summary)
+        _note(admin, held, outcome, summary)
         return retried.append(exchange.id)
 
     choice.change_each(let_go)
@@ -270,18 +287,24 @@ def _rewired(node: Node, exchange: Exchange) -> Exchange | None:
     )
 
 
-def discard_exchanges(node: Node, connection: sa.Connection, chosen: sa.ColumnElement[bool]) -> list[str]:
-    """For exchanges that no lane has read."""
+def discard_waiting_exchanges(admin: Admin, connection: sa.Connection, chosen: sa.ColumnElement[bool]) -> list[str]:
+    """For exchanges that no lane has read. There may be many, so their bodies are not read."""
     deleting = sa.delete(tables.exchanges).where(chosen).returning(_column.id, _column.flow, _column.blob_holder)
-    rows, now = connection.execute(deleting).all(), node.clock.time()
-    node.store.blobs.release([row.blob_holder for row in rows])
-    node.store.write(
-        [Change(journal=[JournalEntry(now, row.flow, row.id, "", OPERATOR, "discarded", "") for row in rows])], now
+    rows, journal = connection.execute(deleting).all(), tables.journal.c
+    named = sa.select(*journal["flow", "subject", "origin"]).where(journal.subject.is_not(None))
+    found = (connection.execute(named.where(journal.flow.in_(each))) for each in batches([row.flow for row in rows]))
+    files = {flow: (name, origin) for each in found for flow, name, origin in each}
+    audit = tuple(
+        admin.audit_entry(_about(*files.get(flow, (None, None)), id), "discarded", flow, id) for id, flow, _ in rows
     )
+    steps = [JournalEntry(each.time, each.flow, each.exchange, "", OPERATOR, "discarded", "") for each in audit]
+    admin.node.store.blobs.release([row.blob_holder for row in rows])
+    admin.node.store.write([Change(journal=steps, audit=audit)], admin.node.clock.time())
     return [row.id for row in rows]
 
 
 @operation
+@open_to(Role.OPERATOR)
 def discard(
     admin: Admin,
     ids: list[str] | None = None,
@@ -289,18 +312,22 @@ def discard(
     where: str = "",
     versions: dict[str, int] | None = None,
 ) -> Any:
-    """Deletes held exchanges for good. The journal records it."""
+    """Deletes held exchanges for good. The journal and the audit trail record it."""
     node, discarded = admin.node, []
     choice = _Choice(node, ids, all, where, versions)
 
     def delete(connection: sa.Connection, held: Held) -> None:
-        discarded.extend(discard_exchanges(node, connection, _column.position == held.row.position))
+        connection.execute(sa.delete(tables.exchanges).where(_column.position == held.row.position))
+        node.store.blobs.release([held.row.blob_holder])
+        _note(admin, held, "discarded")
+        discarded.append(held.row.id)
 
     choice.change_each(delete)
     return {"discarded": discarded, "skipped": choice.skipped}
 
 
 @exclusive_operation
+@open_to(Role.OPERATOR)
 def discard_waiting(admin: Admin, target: str) -> Any:
     """Deletes what waits for a service that nothing provides, here or over a link."""
     node = admin.node
@@ -314,6 +341,6 @@ def discard_waiting(admin: Admin, target: str) -> Any:
         channels = [each.channel for each in addresses if str(each) == target and is_orphan(each)]
         if not channels:
             raise WrongUsage(f'Nothing waits in vain for "{target}". Use the name that `sidings status` gives.')
-        return discard_exchanges(node, connection, _column.channel.in_(channels) & ~_IS_HELD)
+        return discard_waiting_exchanges(admin, connection, _column.channel.in_(channels) & ~_IS_HELD)
 
     return {"discarded": node.bus.write(delete)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import inspect
 import pkgutil
@@ -9,21 +10,25 @@ import secrets
 import threading
 import time
 import typing
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 
+from sidings.admin.roles import HOME_OWNER, Role, User
 from sidings.api import Attachment, Message, suggestion
 from sidings.deployment.refusals import WrongUsage
 from sidings.node.node import Node
+from sidings.store.audit import AuditEntry
+from sidings.store.changes import Change
 
 F = TypeVar("F", bound=Callable[..., Any])
 _LOAN_SECONDS = 600
 _operations: dict[str, tuple[Callable[..., Any], bool]] = {}
+_roles: dict[str, Role] = {}
 
 
 def operation(function: F) -> F:
@@ -36,6 +41,16 @@ def exclusive_operation(function: F) -> F:
     """One that reads or changes what is deployed, and so takes turns with the others that do."""
     _operations[function.__name__] = function, True
     return function
+
+
+def open_to(role: Role) -> Callable[[F], F]:
+    """States the least role that may run an operation. One that states none is for admins."""
+
+    def mark(function: F) -> F:
+        _roles[function.__name__] = role
+        return function
+
+    return mark
 
 
 @cache
@@ -66,6 +81,12 @@ class Payload(msgspec.Struct, frozen=True):
 
 
 class Admin:
+    """Runs operations as its `user`, who is at first the home's owner."""
+
+    user = HOME_OWNER
+    action = ""
+    """The name of the operation that was given this `Admin`."""
+
     def __init__(self, node: Node) -> None:
         self.node = node
         self._loans: dict[str, tuple[Attachment, float]] = {}
@@ -77,31 +98,51 @@ class Admin:
 
             node.chores.append(Alerts(node, Absences(self)).look)
 
-    def run(self, name: str, arguments: bytes) -> bytes:
+    def acting_for(self, user: User, action: str = "") -> Admin:
+        other = copy.copy(self)
+        other.user, other.action = user, action
+        return other
+
+    def require_role_for(self, name: str) -> None:
         if name not in operations():
             raise WrongUsage(f'There is no operation "{name}".{suggestion(name, operations())}')
+        self.user.require(_roles.get(name, Role.ADMIN), name)
+
+    def run(self, name: str, arguments: bytes) -> bytes:
+        self.require_role_for(name)
         function, is_exclusive = operations()[name]
         try:
             given = msgspec.json.decode(arguments or b"{}", type=_arguments_of(name))
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
             raise WrongUsage(f"{name}: {error}") from None
-        with self.node.administering if is_exclusive else nullcontext():
+        with self._taking_turn(name) if is_exclusive else nullcontext():
+            return msgspec.json.encode(function(self.acting_for(self.user, name), **msgspec.structs.asdict(given)))
+
+    @contextmanager
+    def _taking_turn(self, name: str) -> Iterator[None]:
+        with self.node.administering, self.node.records.changed_by(self.user.name, name):
             try:
-                result = function(self, **msgspec.structs.asdict(given))
-                for follow in self.node.followers if is_exclusive else ():
+                yield
+                for follow in self.node.followers:
                     follow()
-                return msgspec.json.encode(result)
             except Exception:
-                if is_exclusive:
-                    self.node.distrust()
+                self.node.distrust()
                 raise
 
     def ask(self, name: str, /, **arguments: Any) -> Any:
         return msgspec.json.decode(self.run(name, msgspec.json.encode(arguments)))
 
+    def audit_entry(self, about: str, detail: str = "", flow: str = "", exchange: str = "") -> AuditEntry:
+        return AuditEntry(self.node.clock.time(), self.user.name, self.action, about, detail, flow, exchange)
+
+    def record(self, *entries: AuditEntry) -> None:
+        """Adds to the audit trail, in the `bus.write` that makes the change."""
+        self.node.store.write([Change(audit=entries)], self.node.clock.time())
+
     # Attachments may be of any size, so they are streamed apart from the JSON, which holds a token for each.
 
     def upload(self, name: str, source: BinaryIO, media_type: str) -> str:
+        self.user.require(Role.OPERATOR, "an upload")
         return self.lend(self.node.store.blobs.attach(name, source, media_type))
 
     def lend(self, attachment: Attachment) -> str:
@@ -110,6 +151,7 @@ class Admin:
         return token
 
     def redeem(self, token: str) -> Attachment:
+        self.user.require(Role.VIEWER, "a download")
         with self._loans_lock:
             if token not in self._loans:
                 raise WrongUsage("That attachment's token was used, or is more than ten minutes old.")
@@ -128,4 +170,5 @@ class Admin:
 
     def _end_loans(self) -> None:
         with self._loans_lock:
-            self._loans = {token: loan for token, loan in self._loans.items() if loan[1] > time.monotonic()}
+            for token in [token for token, (_, end) in self._loans.items() if end <= time.monotonic()]:
+                del self._loans[token]

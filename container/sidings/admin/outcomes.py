@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
-from sidings.admin.operations import Admin, operation
+from sidings.admin.operations import Admin, open_to, operation
+from sidings.admin.roles import Role
 from sidings.link.names import SENDER
 from sidings.store import tables
 from sidings.store.search import short_cause
@@ -58,6 +59,7 @@ def wait_reason(steps: Sequence[sa.Row[Any]]) -> str:
 
 
 @operation
+@open_to(Role.VIEWER)
 def outcomes(admin: Admin, ids: list[str]) -> Any:
     """The `state` and `summary` of exchanges that were held, with all that they caused."""
     with admin.node.store.database.connect() as connection:

@@ -3,49 +3,37 @@
 import heapq
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
-from typing import Annotated, Any
+from typing import Any
 
 import sqlalchemy as sa
-from msgspec import Meta
 
 from sidings.admin.files import files, period_of
 from sidings.admin.held import read_held
-from sidings.admin.operations import Admin, operation
+from sidings.admin.operations import Admin, open_to, operation
+from sidings.admin.paging import Limit, Offset, holds_words, page_of, search_for
+from sidings.admin.roles import Role
 from sidings.admin.status import unheard_sites
 from sidings.admin.tracing import describe_flows, flows_of_id
 from sidings.deployment.life_cycle import State
-from sidings.deployment.refusals import WrongUsage
 from sidings.store import tables
 from sidings.store.codec import storable
-from sidings.store.search import CAUSE_LENGTH, Search
+from sidings.store.search import CAUSE_LENGTH, fold
 
-Offset = Annotated[int, Meta(ge=0, le=2**31)]
-Limit = Annotated[int, Meta(ge=0, le=1000)]
-_WORD_LIMIT = 50
 _GROUPS_PER_STEP = 1000
 _FILES_WORST_FIRST = ("held", "failed", "unknown", "absent", "waiting", "discarded", "sent", "loaded")
 _SITES_WORST_FIRST = ("silent", "unheard", "down", "held", "waiting", "running")
 _journal, _exchanges = tables.journal.c, tables.exchanges.c
 
 
-def _search(text: str) -> Search:
-    if len((search := Search(text)).words) > _WORD_LIMIT or len(text) > 2000:
-        raise WrongUsage(f"A search may have {_WORD_LIMIT} words, and 2,000 characters.")
-    return search
-
-
-def _page(rows: Sequence[Any], offset: int, limit: int) -> dict[str, Any]:
-    return {"rows": rows[offset : offset + limit], "total": len(rows)}
-
-
 @operation
+@open_to(Role.VIEWER)
 def failed_page(admin: Admin, search: str = "", endpoint: str = "", offset: Offset = 0, limit: Limit = 50) -> Any:
     """A page of `failed`, newest first and with reasons cut short, and the `ids` and `versions` of all that match."""
     is_held = _exchanges.held_at.is_not(None)
-    conditions = [_exchanges.search_text.contains(word, autoescape=True) for word in _search(search).words]
+    conditions = [holds_words(_exchanges.search_text, search_for(search))]
     conditions += [_exchanges.place == endpoint] if endpoint else []
     matching = sa.select(*_exchanges["position", "id", "version"]).where(is_held, *conditions)
     counts = sa.select(sa.func.coalesce(_exchanges.place, ""), sa.func.count()).where(is_held)
@@ -67,11 +55,12 @@ def failed_page(admin: Admin, search: str = "", endpoint: str = "", offset: Offs
 
 
 @operation
+@open_to(Role.VIEWER)
 def files_page(
     admin: Admin, day: str = "", state: str = "", search: str = "", offset: Offset = 0, limit: Limit = 50
 ) -> Any:
     """A row for each file of a day and each absent site, worst first, and the `counts` of their states."""
-    found, matches = files(admin, day), _search(search).matches
+    found, matches = files(admin, day), search_for(search).matches
     period, rows = period_of(admin.node, found["day"]), []
     for each in found["sites"]:
         rows += [file | {"site": each["site"]} for file in each["files"]]
@@ -83,7 +72,7 @@ def files_page(
         for row in rows
         if state in ("", row["state"]) and matches(row["state"], row["site"], row["name"], row["summary"])
     ]
-    return _page(matching, offset, limit) | {
+    return page_of(matching, offset, limit) | {
         "day": found["day"],
         "period": period,
         "counts": Counter(row["state"] for row in rows),
@@ -92,21 +81,22 @@ def files_page(
 
 
 @operation
+@open_to(Role.VIEWER)
 def trace_page(admin: Admin, search: str = "", offset: Offset = 0, limit: Limit = 20) -> Any:
     """The flows that have an id, or else those whose file's name and origin match, newest first."""
-    text, matches = storable(search.strip().lower()), _search(search).matches
-    named = sa.select(*_journal["position", "flow", "subject", "origin"]).where(_journal.subject.is_not(None))
+    text = storable(search.strip().lower())
+    named = sa.select(_journal.flow).where(holds_words(_journal.search_text, search_for(search)))
     with admin.node.store.database.connect() as connection:
         flows = []
         # A flow's whole id has an index, so it needs no search.
         if not re.fullmatch("[0-9a-f]{32}", text) or not (flows := flows_of_id(connection, text)):
-            rows = connection.execute(named).all() if text else ()
-            found = sorted((position, flow) for position, flow, name, origin in rows if matches(name, origin))
-            flows = list(dict.fromkeys(flow for _, flow in reversed(found))) or flows_of_id(connection, text)
+            found = connection.scalars(named.order_by(_journal.position.desc())).all() if fold(text).strip() else ()
+            flows = list(dict.fromkeys(found)) or flows_of_id(connection, text)
         return {"rows": describe_flows(connection, flows[offset : offset + limit]), "total": len(flows)}
 
 
 @operation
+@open_to(Role.VIEWER)
 def sites_page(admin: Admin, search: str = "", offset: Offset = 0, limit: Limit = 50) -> Any:
     """The sites that have reported, and those that are expected and never have, worst first."""
     reported = admin.node.reports.get("sites", list)()
@@ -116,20 +106,21 @@ def sites_page(admin: Admin, search: str = "", offset: Offset = 0, limit: Limit 
     ]
     rows = [row | {"state": next(filter(row.get, _SITES_WORST_FIRST), "running")} for row in rows]
     rows.sort(key=lambda row: _SITES_WORST_FIRST.index(row["state"]))
-    matches = _search(search).matches
+    matches = search_for(search).matches
     matching = [row for row in rows if matches(row["state"], row["name"], row.get("version"), *row.get("down", ()))]
-    return _page(matching, offset, limit)
+    return page_of(matching, offset, limit)
 
 
 @operation
+@open_to(Role.VIEWER)
 def groups_page(admin: Admin, search: str = "", offset: Offset = 0, limit: Limit = 50) -> Any:
     """The open groups, oldest first, and as `unseen` the assemblies that cannot be asked for theirs."""
     counted = admin.ask("administer", operation="groups", arguments={"limit": 0})
     each_endpoint = [_groups_at(admin, each["endpoint"]) for each in counted if each["result"]["count"]]
     groups = heapq.merge(*each_endpoint, key=lambda group: datetime.fromisoformat(group["opened"]))
-    if (wanted := _search(search)).words:
+    if (wanted := search_for(search)).words:
         matching = [each for each in groups if wanted.matches(each["group"], each["endpoint"], each["waits_for"])]
-        page = _page(matching, offset, limit)
+        page = page_of(matching, offset, limit)
     else:
         total = sum(each["result"]["count"] for each in counted)
         page = {"rows": list(islice(groups, offset, offset + limit)), "total": total}

@@ -16,6 +16,7 @@ from sidings.link.broker import Broker
 from sidings.link.parts import Parts
 from sidings.link.sites import Sites
 from sidings.link.wire import RESUME_SECONDS
+from sidings.store.changes import Change
 
 
 @operation
@@ -44,8 +45,9 @@ def site_add(admin: Admin, name: str, broker: str = "") -> Any:
         "permissions": permissions,
         "link": link,
         "toml": f"node = {_toml(name)}\nlink = {_toml(link)}\n",
+        # With no password among its arguments, where `ps` would show it, rabbitmqctl reads one from its input.
         "commands": [
-            shlex.join(["rabbitmqctl", "add_user", user, password]),
+            shlex.join(["rabbitmqctl", "add_user", user]),
             shlex.join(["rabbitmqctl", "set_permissions", "-p", known.virtual_host, user, *permissions.values()]),
         ],
         "notes": _notes(known, options.get("cacertfile")),
@@ -74,8 +76,9 @@ def site_remove(admin: Admin, name: str) -> Any:
     # Until then the site could go on from where it stopped, and the file would never be whole.
     if any(bus.clock.time() < each.time + RESUME_SECONDS for each in unfinished):
         raise Refused(f"{name} is in the middle of a file. Try again when none of it has come for a day.")
-    if not sites.forget(name) and not unfinished:
+    if not (forgetting := sites.forgetting(name)) and not unfinished:
         hint = suggestion(name, [each.name for each in sites.all()]) or " `sidings status` lists those that have."
         raise WrongUsage(f'No site "{name}" has reported.{hint}')
-    bus.commit([parts.release(name, each.key) for each in unfinished])
+    releases = [parts.release(name, each.key) for each in unfinished]
+    bus.commit([forgetting or Change(), *releases, Change(audit=(admin.audit_entry(name),))])
     return {"unfinished": [each.subject for each in unfinished]}

@@ -12,7 +12,8 @@ import sqlalchemy as sa
 from sidings.admin.deploying import describe_versions
 from sidings.admin.files import site_names
 from sidings.admin.messaging import ask_endpoint
-from sidings.admin.operations import Admin, operation
+from sidings.admin.operations import Admin, open_to, operation
+from sidings.admin.roles import Role
 from sidings.admin.times import duration, iso
 from sidings.api import Address, CallFailed, Consumer, Outage, Rejected, redact
 from sidings.bus.bus import Stuck
@@ -192,6 +193,7 @@ def describe_stuck(stuck: Stuck) -> str:
 
 
 @operation
+@open_to(Role.VIEWER)
 def status(admin: Admin) -> Any:
     """The node, its assemblies, endpoints and queues, and all that waits, is down or is held."""
     node = admin.node
@@ -219,6 +221,7 @@ def status(admin: Admin) -> Any:
             "store": "PostgreSQL" if database.shared else f"SQLite {sqlite3.sqlite_version}",
             "members": members,
         },
+        "user": {"name": admin.user.name, "role": admin.user.role},
         "assemblies": list(_assemblies(node)),
         "endpoints": _endpoints(node, counts),
         "unprovided": [_elsewhere(node, address, backlog) for address, backlog in counts.elsewhere.items()],
@@ -232,12 +235,14 @@ def status(admin: Admin) -> Any:
 
 
 @operation
+@open_to(Role.VIEWER)
 def endpoints(admin: Admin) -> Any:
     """Each provider and source, with its state, backlog and outputs."""
     return _endpoints(admin.node, _Counts(admin.node))
 
 
 @operation
+@open_to(Role.VIEWER)
 def components(admin: Admin) -> Any:
     """The components and shared libraries that are installed."""
     node = admin.node

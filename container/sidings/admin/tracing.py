@@ -6,18 +6,20 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from msgspec import Meta
 
-from sidings.admin.operations import Admin, operation
-from sidings.admin.outcomes import LET_GO
+from sidings.admin.operations import Admin, open_to, operation
+from sidings.admin.outcomes import LET_GO, OPERATOR
+from sidings.admin.roles import Role
 from sidings.admin.times import iso
 from sidings.api import Address
 from sidings.store import tables
 from sidings.store.codec import storable
 
 STEP_LIMIT = 2000
-_journal, _exchanges = tables.journal.c, tables.exchanges.c
+_journal, _exchanges, _audit = tables.journal.c, tables.exchanges.c, tables.audit.c
 
 
 @operation
+@open_to(Role.VIEWER)
 def trace(admin: Admin, name: str, limit: Annotated[int, Meta(ge=1, le=10_001)] = 20) -> Any:
     """The latest flows of a file's name or of an id, each with its steps and what is still in the store."""
     with admin.node.store.database.connect() as connection:
@@ -45,21 +47,32 @@ def describe_flows(connection: sa.Connection, flows: list[str]) -> list[dict[str
     return [_flow(connection, flow, [row for row in stored if row.flow == flow]) for flow in flows]
 
 
-def _step(row: sa.Row[Any]) -> dict[str, Any]:
+def _step(row: sa.Row[Any], user: str | None) -> dict[str, Any]:
     # Below its first line, the entry of a correction says what was changed.
     summary, _, changes = row.summary.partition("\n") if row.outcome in LET_GO else (row.summary, "", "")
-    step = {"time": iso(row.time), "endpoint": row.place, "id": row.exchange, "cause": row.cause}
+    step = {"time": iso(row.time), "endpoint": row.place, "id": row.exchange, "cause": row.cause, "user": user}
     return step | {"outcome": row.outcome, "summary": summary, "changes": changes, "seconds": row.seconds}
 
 
 def _flow(connection: sa.Connection, flow: str, stored: list[sa.Row[Any]]) -> dict[str, Any]:
     query = sa.select(tables.journal).where(_journal.flow == flow).order_by(_journal.time, _journal.position)
     steps = connection.execute(query.limit(STEP_LIMIT + 1)).all()
+    entries = sa.select(*_audit["exchange", "time", "user_name"]).where(_audit.flow == flow)
+    audit = list(connection.execute(entries.order_by(_audit.position)))
+
+    def user_of(step: sa.Row[Any]) -> str | None:
+        """A step that a user caused has its time and exchange in common with their entry."""
+        entry = next((each for each in audit if each[:2] == (step.exchange, step.time)), None)
+        if entry is None or not (step.place == OPERATOR or step is steps[0]):
+            return None
+        audit.remove(entry)
+        return str(entry.user_name)
+
     return {
         "flow": flow,
         "subject": next((step.subject for step in steps if step.subject), None),
         "origin": next((step.origin for step in steps if step.origin), None),
-        "steps": [_step(step) for step in steps[:STEP_LIMIT]],
+        "steps": [_step(step, user_of(step)) for step in steps[:STEP_LIMIT]],
         "has_more_steps": len(steps) > STEP_LIMIT,
         "open": [
             {

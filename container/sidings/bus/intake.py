@@ -11,6 +11,7 @@ from sidings.bus.journal import REASON_LIMIT, SUMMARY_LIMIT, fit_to_show, journa
 from sidings.bus.step import order_for_queue
 from sidings.exchange.address import QUEUES
 from sidings.exchange.exchange import flow_for, new_id
+from sidings.store.audit import AuditEntry
 from sidings.store.changes import Change, Outgoing
 from sidings.store.codec import storable
 
@@ -54,7 +55,9 @@ def accept(
     offers: Sequence[tuple[Offer, Output]],
     epoch: int | None = None,
     facts: dict[str, Any] | None = None,
+    audit: AuditEntry | None = None,
 ) -> list[str | None]:
+    """An operator's `audit` entry is written for each of them."""
     now, changes = bus.clock.time(), []
     for offer, output in offers:
         # Taken from the key, so that a receipt still catches a repeat whose key has been pruned.
@@ -64,12 +67,16 @@ def accept(
             exchange = replace(exchange, site=bus.services.site)
         subject = storable(offer.subject)[:SUMMARY_LIMIT]
         entry = journal_entry(now, exchange, place, "accepted", subject)
-        journal = [entry._replace(subject=subject, origin=storable(exchange.origin)) if subject else entry]
+        journal = [
+            entry._replace(subject=subject, origin=storable(exchange.origin), taken_in=now) if subject else entry
+        ]
         reason = fit_to_show(offer.refusal, REASON_LIMIT)
         if reason:
             journal.append(journal_entry(now, exchange, place, "held", reason))
         outgoing = Outgoing.of(exchange, reason or None, place if reason else None)
         key = derived_id(offer.key) if offer.key else None
         changes.append(Change(sends=[outgoing], journal=journal, key=key, is_new=offer.is_new))
+        if audit:
+            changes[-1].audit = (audit._replace(time=now, flow=exchange.flow, exchange=id),)
     bus.commit([*changes, Change(facts=facts)] if facts else changes, epoch)
     return [None if change.repeat else change.sends[0].id for change in changes]

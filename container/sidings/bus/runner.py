@@ -20,6 +20,7 @@ from sidings.bus.repeats import KeysUnderWay
 from sidings.bus.scheduler.work import Down, Ending, Task, Write
 from sidings.bus.step import RecordingStep, StepServices, answer_to
 from sidings.exchange.address import QUEUES
+from sidings.store.audit import AuditEntry
 from sidings.store.changes import Change, Setback, Stored
 from sidings.store.codec import DAMAGE, timer_key
 from sidings.store.database import StoreDown
@@ -73,8 +74,9 @@ class Runner:
             change.journal.append(journal_entry(step.time, exchange, binding.name, verdict, summary, write.seconds))
         if key or step.replies:
             write.on_end = partial(self._reply, step.replies, key, change)
+        has_changes = change.sends or change.key or change.outcomes or change.superseded or change.audit
         # A stateful endpoint's reply may tell of changes that are not committed yet.
-        if stored or change.sends or change.key or change.outcomes or change.superseded or binding.endpoint.stateful:
+        if stored or has_changes or binding.endpoint.stateful:
             write.task = task
         return write
 
@@ -166,6 +168,9 @@ class Runner:
                 held = self._decode(send.body)
                 change.journal.append(journal_entry(step.time, held, binding.name, "held", send.reason))
                 log.warning("held %s: %s", send.id, send.reason, extra={"flow": exchange.flow})
+        if exchange.admin and (asked := exchange.message.properties):
+            entry = AuditEntry(step.time, asked["user"], asked["action"], asked["about"], summary)
+            change.audit = (entry._replace(flow=exchange.flow, exchange=exchange.id),)
         if exchange.admin and not (change.sends or change.state):
             write.proves_up = False
             return write, "", ""

@@ -1,9 +1,13 @@
-"""Reaches the node in the home: over its admin API if it runs, and otherwise by doing its work in this process."""
+"""Reaches the node at SIDINGS_URL, or else the one in the home.
+
+A node that runs is reached over its admin API. The work of one that does not is done in this process.
+"""
 
 from __future__ import annotations
 
 import logging
 import os
+import re
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -11,7 +15,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 import msgspec
 
@@ -20,6 +24,7 @@ from sidings.cli import output
 from sidings.deployment.refusals import Refused, WrongUsage
 from sidings.node.configuration import Configuration
 from sidings.node.home import Home
+from sidings.node.value_files import read_value
 
 if TYPE_CHECKING:
     from http.client import HTTPResponse
@@ -46,6 +51,16 @@ class Client:
     def configuration(self) -> Configuration:
         home = self._options.get("home") or os.environ.get("SIDINGS_HOME") or ".sidings"
         return Configuration.load(Path(home).expanduser(), self._options)
+
+    @property
+    def is_remote(self) -> bool:
+        """An option wins over the environment, so --home means the node in that home."""
+        return bool(os.environ.get("SIDINGS_URL")) and not self._options.get("home")
+
+    @property
+    def directory(self) -> str:
+        """From which relative paths in an assembly start. A remote node takes its own working folder."""
+        return "" if self.is_remote else str(Path.cwd())
 
     @property
     def is_running(self) -> bool:
@@ -95,6 +110,8 @@ class Client:
 
     @cached_property
     def _node(self) -> Admin | str:
+        if self.is_remote:
+            return self._remote_url()
         configuration = self.configuration
         home, deadline = Home(configuration.home), time.monotonic() + _WAIT_SECONDS
         if not home.exists and not self._may_create and configuration.store == Configuration.store:
@@ -111,6 +128,14 @@ class Client:
                 return admin
             time.sleep(0.05)
 
+    def _remote_url(self) -> str:
+        from sidings.cli.admin_port import check_remote_url
+
+        check_remote_url(url := os.environ["SIDINGS_URL"].strip().partition("#")[0].rstrip("/"))
+        if not self._token:
+            raise WrongUsage("SIDINGS_URL needs a user's token. Name the file that holds it in SIDINGS_TOKEN_FILE.")
+        return url
+
     def _try_to_borrow(self, configuration: Configuration) -> Admin | None:
         from sidings.node.node import HomeInUse
 
@@ -121,6 +146,7 @@ class Client:
 
     def _borrow(self, configuration: Configuration) -> Admin:
         from sidings.admin.operations import Admin
+        from sidings.admin.users import user_with_token
         from sidings.node.node import BORROWED, Node
 
         # The command reports what went wrong itself.
@@ -129,22 +155,30 @@ class Client:
         log.setLevel(logging.CRITICAL)
         node = self._cleanup.enter_context(Node(configuration, BORROWED))
         node.start()
-        return Admin(node)
+        if not self._token or self._token == node.home.token():
+            return Admin(node)
+        if user := user_with_token(node, self._token):
+            return Admin(node).acting_for(user)
+        raise Refused("That token is wrong, or its user was removed.")
 
     def _request(self, method: str, path: str, body: Any, media_type: str = "application/json") -> HTTPResponse:
-        from http.client import HTTPConnection, HTTPException
+        from sidings.cli.admin_port import AdminPort
 
-        connection = HTTPConnection(urlsplit(str(self._node)).netloc, blocksize=2**20)
-        self._cleanup.callback(connection.close)
-        token = Home(self.configuration.home).token()
+        url, token, fingerprint = str(self._node), self._token, ""
+        if not self.is_remote:
+            home = Home(self.configuration.home)
+            token = token or home.token()
+            fingerprint = home.read("admin-tls.json")["sha256"] if url.startswith("https:") else ""
+        return AdminPort(url, token, self._cleanup, fingerprint).request(method, path, body, media_type)
+
+    @cached_property
+    def _token(self) -> str:
+        """A user's. It is never an option, since `ps` would show it."""
+        token, file = os.environ.get("SIDINGS_TOKEN", ""), os.environ.get("SIDINGS_TOKEN_FILE")
         try:
-            connection.request(method, path, body, {"Authorization": f"Bearer {token}", "Content-Type": media_type})
-            response = connection.getresponse()
-        except (OSError, HTTPException) as error:
-            raise Refused(f"The node at {self._node} did not answer: {error}") from None
-        if response.status == 200:
-            return response
-        text = response.read().decode(errors="replace")
-        if response.headers.get_content_type() == "application/json":
-            text = msgspec.json.decode(text)["error"]
-        raise (WrongUsage if response.status == 400 else Refused)(text)
+            token = token.strip() or (read_value(Path(file).expanduser()) if file else "")
+        except ValueError as error:
+            raise WrongUsage(f"SIDINGS_TOKEN_FILE: {error}") from None
+        if (token or file) and not re.fullmatch("[!-~]+", token):
+            raise WrongUsage("The token must be the one line that `sidings user add` printed.")
+        return token

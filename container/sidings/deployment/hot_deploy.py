@@ -19,6 +19,7 @@ from sidings.deployment.scratch import Scratch
 from sidings.descriptors.archives import Archive, Unpacker, pack
 from sidings.descriptors.flows import is_flows
 from sidings.descriptors.jbi import Component, Library
+from sidings.store.audit import HOT_DEPLOY
 from sidings.store.codec import storable
 
 log = logging.getLogger(__name__)
@@ -104,9 +105,11 @@ class HotDeploy:
         with ExitStack() as cleanup:
             descriptor = Unpacker(self._scratch.folder(cleanup)).open(archive).descriptor
         if isinstance(descriptor, Component | Library):
-            kind, name, notices = self._components.install(archive)
+            with self._records.changed_by(HOT_DEPLOY, "install"):
+                kind, name, notices = self._components.install(archive)
         else:
-            [name], notices = self._assemblies.deploy([archive], {}, Path.cwd())
+            with self._records.changed_by(HOT_DEPLOY, "deploy"):
+                [name], notices = self._assemblies.deploy([archive], {}, Path.cwd())
             kind = "assembly"
         for notice in notices:
             log.info("%s", notice)
@@ -117,7 +120,8 @@ class HotDeploy:
         # What was deployed over it by other means stays.
         if version and version.label == done["label"]:
             remove = self._assemblies.undeploy if done["kind"] == "assembly" else self._components.uninstall
-            remove(done["name"])
+            with self._records.changed_by(HOT_DEPLOY, "undeploy" if done["kind"] == "assembly" else "uninstall"):
+                remove(done["name"])
             log.info("%s is removed, since %s is gone", done["name"], done["label"])
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -17,6 +18,8 @@ from sidings.deployment.life_cycle import State
 from sidings.descriptors.archives import Archive
 from sidings.exchange.exchange import new_id
 from sidings.store import tables
+from sidings.store.audit import AuditEntry
+from sidings.store.changes import Change
 
 Kind: TypeAlias = Literal["assembly", "component", "library"]
 KINDS: tuple[Kind, ...] = ("assembly", "component", "library")
@@ -50,6 +53,10 @@ class Record(msgspec.Struct, frozen=True):
     def versions(self) -> list[Version]:
         return [each for each in (self.version, self.previous) if each]
 
+    def __str__(self) -> str:
+        version = [f"{self.version.label} {self.version.digest[:8]}"] if self.version else []
+        return ", ".join([*version, self.wanted, *(f"{unit} {state}" for unit, state in self.units.items())])
+
 
 def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
@@ -58,6 +65,16 @@ def digest_of(content: bytes) -> str:
 class Records:
     def __init__(self, bus: Bus) -> None:
         self._bus, self._store = bus, bus.store
+        self._author: tuple[str, str] | None = None
+
+    @contextmanager
+    def changed_by(self, user: str, action: str) -> Iterator[None]:
+        """Every change is made within this, and so has its entry in the audit trail. It needs `administering`."""
+        outer, self._author = self._author, (user, action)
+        try:
+            yield
+        finally:
+            self._author = outer
 
     def revision(self) -> str:
         """Changes with every write, by any node."""
@@ -69,8 +86,12 @@ class Records:
     def paused(self) -> set[str]:
         return set(self._store.facts("paused:"))
 
-    def set_paused(self, key: str, assembly: str, paused: bool) -> None:
-        self._bus.write(lambda _: self._set(f"paused:{key}", assembly if paused else None))
+    def set_paused(self, key: str, assembly: str, paused: bool, name: str = "") -> None:
+        def write(_: sa.Connection) -> None:
+            self._set(f"paused:{key}", assembly if paused else None)
+            self._audit(name or key, "paused" if paused else "resumed")
+
+        self._bus.write(write)
 
     def end_pauses(self, assembly: str, keys: Collection[str]) -> None:
         """Those made in the assembly's name, and those of these endpoints."""
@@ -91,6 +112,7 @@ class Records:
         def write(connection: sa.Connection) -> None:
             for name, record in records.items():
                 self._set(f"{kind}:{name}", record)
+                self._audit(name, str(record or "removed"))
             for archive in archives:
                 insert = "INSERT INTO sidings_archives VALUES (?, ?) ON CONFLICT DO NOTHING"
                 self._store.database.execute(insert, digest_of(archive.content), archive.content)
@@ -100,6 +122,11 @@ class Records:
             connection.execute(sa.delete(tables.archives).where(tables.archives.c.digest.not_in(digests)))
 
         self._bus.write(write)
+
+    def _audit(self, about: str, detail: str) -> None:
+        assert self._author, "Make the change within changed_by."
+        now = self._bus.clock.time()
+        self._store.write([Change(audit=(AuditEntry(now, *self._author, about, detail),))], now)
 
     def _set(self, name: str, value: object) -> None:
         self._store.set_fact(name, value)

@@ -129,7 +129,7 @@ class Arrivals:
         subject = storable(heading.subject)
         entry = journal_entry(now, exchange, PLACE, "accepted", f"{subject} {_sender(delivery, site)}".strip())
         if subject:
-            entry = entry._replace(subject=subject, origin=exchange.origin)
+            entry = entry._replace(subject=subject, origin=exchange.origin, taken_in=min(request.taken_in or now, now))
         if not may_keep_flow(self._bus, entry, before):
             exchange = replace(exchange, flow=flow_for(Message())[0])
         journal = [entry._replace(flow=exchange.flow)]

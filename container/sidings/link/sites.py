@@ -13,6 +13,7 @@ from sidings.bus.journal import SUMMARY_LIMIT, fit_to_show
 from sidings.link.memory import Memory
 from sidings.link.names import check_sender
 from sidings.link.wire import Delivery, Heading, Report, read_body, read_heading
+from sidings.store.changes import Change
 
 REPORT_SECONDS = 60
 _SILENCE_SECONDS = 3 * REPORT_SECONDS
@@ -102,9 +103,9 @@ class Sites:
             memory.put(("site", site.name), site)
         memory.commit()
 
-    def forget(self, name: str) -> bool:
+    def forgetting(self, name: str) -> Change | None:
+        """For the caller to commit. None if the site has not reported."""
         memory = Memory(self._bus)
         known = memory.get(("site", name), Site) is not None
         memory.delete(("site", name))
-        memory.commit()
-        return known
+        return memory.change() if known else None

@@ -64,6 +64,8 @@ class Configuration:
     store: str = "sqlite:///store.db"
     link: str = ""
     admin: str = "127.0.0.1:7700"
+    admin_certificate: str = ""
+    admin_key: str = ""
     http: str = "127.0.0.1:8084"
     expected_sites: str = ""
     cut_off: str = ""

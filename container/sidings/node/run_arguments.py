@@ -9,6 +9,7 @@ from sidings.deployment.life_cycle import State
 from sidings.deployment.records import Record, digest_of
 from sidings.descriptors.archives import Archive
 from sidings.node.node import Node
+from sidings.store.audit import OWNER
 
 _FILE = "run.json"
 log = logging.getLogger(__name__)
@@ -39,7 +40,8 @@ def deploy_changes(node: Node, archives: Sequence[Archive], values: Mapping[str,
     notices: list[Problem] = []
     if wanted:
         known = values.keys() - new_names
-        notices = node.assemblies.deploy(wanted, values, folder, only_values=only_values, may_be_unused=known)[1]
+        with node.records.changed_by(OWNER, "deploy"):
+            notices = node.assemblies.deploy(wanted, values, folder, only_values=only_values, may_be_unused=known)[1]
     if earlier | now != earlier:
         node.home.write(_FILE, earlier | now)
     return notices

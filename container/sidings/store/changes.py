@@ -10,6 +10,7 @@ import msgspec
 
 from sidings.api import Exchange, JournalEntry
 from sidings.exchange.message import Blob
+from sidings.store.audit import AuditEntry
 from sidings.store.codec import encode, order_column
 
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
@@ -78,6 +79,7 @@ class Change(msgspec.Struct, gc=False):
     setback: Setback | None = None
     sends: Sequence[Outgoing] = ()
     journal: list[JournalEntry] = []
+    audit: Sequence[AuditEntry] = ()
     outcomes: Mapping[str, Entry] = _NOTHING
     """What calls came to, by their keys."""
     superseded: Sequence[tuple[str, str]] = ()

@@ -27,6 +27,11 @@ def fold(text: str) -> str:
     return text if text.isascii() else text.translate(_WHOLE_LETTERS)
 
 
+def searchable(*shown: str | None) -> str:
+    """What a row shows, in the form in which words are looked for."""
+    return fold(" ".join(filter(None, shown)))
+
+
 class Search:
     """Finds what holds each of its words, in any order."""
 
@@ -34,7 +39,7 @@ class Search:
         self.words = fold(storable(" ".join(text.split()))).split()
 
     def matches(self, *shown: str | None) -> bool:
-        text = fold(" ".join(filter(None, shown))) if self.words else ""
+        text = searchable(*shown) if self.words else ""
         return all(word in text for word in self.words)
 
 

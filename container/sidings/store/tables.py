@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-REVISION = "0003"
+REVISION = "0005"
 VERSION_TABLE = "sidings_version"
 
 metadata = sa.MetaData()
@@ -46,6 +46,7 @@ exchanges = sa.Table(
     _partial_index(
         "sidings_held_list", "held_at", "position", "id", "version", "place", "search_text", where="held_at IS NOT NULL"
     ),
+    _partial_index("sidings_held_flows", "flow", "held_at", "search_text", where="held_at IS NOT NULL"),
     _partial_index("sidings_blocking", "order_key", where="blocks"),
     _partial_index("sidings_claimed", "claimant", where="claimant IS NOT NULL"),
     # Readers keep a cursor, so a position must never be given twice.
@@ -86,8 +87,34 @@ journal = sa.Table(
     sa.Column("seconds", sa.Double, nullable=False, server_default="0"),
     sa.Column("subject", sa.Text),
     sa.Column("origin", sa.Text),
+    sa.Column("taken_in", sa.Double),
+    sa.Column("search_text", sa.Text),
+    _partial_index("sidings_taken_in", "taken_in", where="taken_in IS NOT NULL"),
     _partial_index("sidings_subjects", "subject", where="subject IS NOT NULL"),
     _partial_index("sidings_operated", "exchange", where="place = 'operator'"),
+)
+
+audit = sa.Table(
+    "sidings_audit",
+    metadata,
+    sa.Column("position", _Position, primary_key=True),
+    sa.Column("time", sa.Double, nullable=False),
+    sa.Column("user_name", sa.Text, nullable=False),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("about", sa.Text, nullable=False),
+    sa.Column("detail", sa.Text, nullable=False),
+    sa.Column("flow", sa.Text, nullable=False, index=True),
+    sa.Column("exchange", sa.Text, nullable=False),
+    sa.Column("search_text", sa.Text, nullable=False),
+)
+
+users = sa.Table(
+    "sidings_users",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("token_digest", sa.Text, nullable=False, unique=True),
+    sa.Column("added_at", sa.Double, nullable=False),
 )
 
 # These two are used on PostgreSQL alone: beside SQLite, a blob is a file.

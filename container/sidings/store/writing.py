@@ -7,10 +7,11 @@ import msgspec
 
 from sidings.api import JournalEntry
 from sidings.exchange.exchange import derived_id, new_id
+from sidings.store.audit import AuditEntry
 from sidings.store.blobs import Blobs
 from sidings.store.changes import Change, Entry, Outgoing, Setback
 from sidings.store.database import Database
-from sidings.store.search import search_text
+from sidings.store.search import search_text, searchable
 
 
 def state_holder(owner: str, key: bytes) -> str:
@@ -42,6 +43,7 @@ class Writer:
         )
         self.set_facts({name: value for each in changes if each.facts for name, value in each.facts.items()})
         self._add_to_journal([entry for change in changes for entry in change.journal])
+        self._add_to_audit([entry for change in changes for entry in change.audit])
 
     def set_facts(self, facts: dict[str, object]) -> None:
         self._database.execute_rows("DELETE FROM sidings_facts WHERE name IN ({rows})", "text", list(zip(facts)))
@@ -137,9 +139,23 @@ class Writer:
         self._blobs.refer([(key, entry.blobs) for key, entry in outcomes.items()])
 
     def _add_to_journal(self, entries: Sequence[JournalEntry]) -> None:
+        columns = "time, flow, exchange, cause, place, outcome, summary, seconds"
+        types = "float8 text text text text text text float8"
+        # Most entries have no subject, and an empty column costs as much to send as any.
+        for has_subject, run in groupby(entries, lambda entry: entry.subject is not None):
+            if has_subject:
+                self._database.execute_rows(
+                    f"INSERT INTO sidings_journal ({columns}, subject, origin, taken_in, search_text) {{rows}}",
+                    f"{types} text text float8 text",
+                    [(*entry, searchable(entry.subject, entry.origin)) for entry in run],
+                )
+            else:
+                statement = f"INSERT INTO sidings_journal ({columns}) {{rows}}"
+                self._database.execute_rows(statement, types, [entry[:8] for entry in run])
+
+    def _add_to_audit(self, entries: Sequence[AuditEntry]) -> None:
         self._database.execute_rows(
-            """INSERT INTO sidings_journal
-               (time, flow, exchange, cause, place, outcome, summary, seconds, subject, origin) {rows}""",
-            "float8 text text text text text text float8 text text",
-            entries,
+            "INSERT INTO sidings_audit (time, user_name, action, about, detail, flow, exchange, search_text) {rows}",
+            "float8 text text text text text text text",
+            [entry.as_row() for entry in entries],
         )

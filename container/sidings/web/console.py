@@ -8,9 +8,8 @@ from importlib.resources import files
 
 from aiohttp import web
 
-from sidings.admin.console import IDLE_SECONDS, LINK_SECONDS, Passes, sign_in_codes
-from sidings.admin.operations import Admin
-from sidings.web.api import AdminApi, error_response
+from sidings.admin.roles import Role
+from sidings.web.credentials import Credentials
 
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _POLICY = (
@@ -27,16 +26,9 @@ _HEADERS = {
 }
 
 
-def _credential(request: web.BaseRequest, scheme: str) -> str:
-    given, _, secret = request.headers.get("Authorization", "").partition(" ")
-    return secret if given == scheme else ""
-
-
 class Console:
-    def __init__(self, admin: Admin, api: AdminApi) -> None:
-        self._api = api
-        self._codes = sign_in_codes[admin] = Passes(admin.node.clock, LINK_SECONDS)
-        self._sessions = Passes(admin.node.clock, IDLE_SECONDS)
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials = credentials
         # Read once, so that an upgrade on disk does not give this node the pages of another version.
         self._files = {
             "/" if file.name == "index.html" else f"/static/{file.name}": (file.read_bytes(), media_type)
@@ -53,19 +45,12 @@ class Console:
         return web.Response(body=content, content_type=media_type, charset="utf-8", headers=_HEADERS)
 
     async def serve_session(self, request: web.BaseRequest) -> web.Response:
-        """POST trades a link's code, or the admin token, for a session's key. DELETE ends the session."""
+        """POST trades a link's code, or a token, for a session's key. DELETE ends the session."""
         if request.method == "DELETE":
-            self._sessions.spend(_credential(request, "Session"))
+            self._credentials.end_session(request)
             return web.json_response(None, headers=_HEADERS)
         if request.method != "POST":
             raise web.HTTPMethodNotAllowed(request.method, ["POST", "DELETE"])
-        if self._api.has_token(request) or self._codes.spend(_credential(request, "Bearer")):
-            return web.json_response({"key": self._sessions.issue()}, headers=_HEADERS)
-        return error_response(401, "That link was used, has lapsed or is cut short, or that token is wrong.")
-
-    async def serve_api(self, request: web.BaseRequest) -> web.StreamResponse:
-        if self._sessions.renew(_credential(request, "Session")):
-            return await self._api.answer(request)
-        if _credential(request, "Session"):
-            return error_response(401, "The session has ended.")
-        return await self._api.guarded(self._api.answer)(request)
+        user = await self._credentials.sign_in(request)
+        user.require(Role.VIEWER, "the console")
+        return web.json_response({"key": self._credentials.open_session(user)}, headers=_HEADERS)

@@ -10,7 +10,8 @@ from sidings.deployment.refusals import Refused
 def console(client: Client) -> None:
     """Print a link that signs a browser in to the console.
 
-    The link works once, within five minutes. To reach a node on another machine, forward its admin port:
+    The link works once, within five minutes, and signs in the user who asked for it. To reach a node on another
+    machine that does not serve TLS, forward its admin port:
 
     \b
       ssh -L 7700:127.0.0.1:7700 central

@@ -32,7 +32,7 @@ def check(client: Client, assemblies: tuple[Path, ...], values: dict[str, str], 
       sidings check shop central --set DropInDirectory=drop --set DatabaseUrl=sqlite:///shops.db
     """
     problems = client.ask(
-        "check", archives=[pack(path) for path in assemblies], values=values, directory=str(Path.cwd())
+        "check", archives=[pack(path) for path in assemblies], values=values, directory=client.directory
     )
     errors = [each for each in problems if strict or not each["notice"]]
     if as_json:
@@ -56,7 +56,7 @@ def deploy(client: Client, assemblies: tuple[Path, ...], values: dict[str, str])
       sidings deploy central --set-file DatabaseUrl=database-url.txt
     """
     archives = [pack(path) for path in assemblies]
-    result = client.creating().ask("deploy", archives=archives, values=values, directory=str(Path.cwd()))
+    result = client.creating().ask("deploy", archives=archives, values=values, directory=client.directory)
     _say_notices(result)
     for name in result["deployed"]:
         print_text(

@@ -174,10 +174,12 @@ def backup(client: Client, folder: Path) -> None:
     \b
       sidings backup /backups/sidings-$(date +%F)
     """
-    if not Home(client.configuration.home).exists:
+    if client.is_remote and not folder.is_absolute():
+        raise WrongUsage("The node writes the backup on its own machine. Give the folder's full path there.")
+    if not (client.is_remote or Home(client.configuration.home).exists):
         raise WrongUsage(f"There is no node in {client.configuration.home}.")
     done = client.ask("backup", folder=str(folder.absolute()))
-    if not (folder / "node.json").exists():
+    if not (client.is_remote or (folder / "node.json").exists()):
         raise Refused(
             f"The node wrote {folder} where only it can see it, such as a private /tmp. Choose another folder."
         )

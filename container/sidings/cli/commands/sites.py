@@ -74,10 +74,10 @@ def add(client: Client, name: str, broker: str, as_json: bool) -> None:
     \b
       (umask 077; sidings site add lyon --broker amqps://broker.example.com/shops > lyon.toml)
     """
-    made = client.ask("site_add", name=name, broker=broker or client.configuration.link)
+    made = client.ask("site_add", name=name, broker=broker or ("" if client.is_remote else client.configuration.link))
     if as_json:
         return print_json(made)
-    print_text("# On the broker, run:")
+    print_text(f"# On the broker, run these. The first asks for the password, which is {made['password']}")
     for command in made["commands"]:
         print_text(f"#   {command}")
     print_text(f"\n# At {name}, keep this as sidings.toml in the node's home, readable by its owner alone.")

@@ -161,6 +161,7 @@ def _print_flow(flow: dict[str, Any], *, with_changes: bool) -> None:
     steps = [
         {"time": local_time(step["time"]), "id": step["id"][:8]}
         | {key: step[key] for key in ("endpoint", "outcome", "summary")}
+        | ({"endpoint": f"{step['endpoint']} ({step['user']})"} if step["user"] else {})
         for step in flow["steps"]
     ]
     if steps:
