@@ -11,9 +11,13 @@ def test_what_a_released_node_held_is_found_and_retried(tmp_path):
     with Harness(tmp_path) as node:
         assert (node.ask("status")["held"], node.ask("status")["waiting"]) == (2, 1)
         [id] = node.ask("failed_page", search="number GARD")["ids"]
+        assert [each["name"] for each in node.ask("files_page", search="nimes number")["rows"]] == ["Nîmes-02.csv"]
+        assert node.ask("trace_page", search="GARD nimes")["total"] == 1
+        node.ask("user_add", name="ana", role="viewer")
         received = node.record("Load")
         node.ask("retry", ids=[id])
         node.drain()
         assert [each.read() for one in received for each in (file.open() for file in one.message.attachments)] == [
             b"a\n4.9.9\n"
         ]
+        assert [each["action"] for each in node.ask("audit")] == ["user_add", "retry"]

@@ -1,6 +1,6 @@
 """The processor time of a page of each list of the console, with many files held on a SQLite store.
 
-Each figure is the worst of five answers, the first among them. Exits with 1 if a page of Held takes 0.2 s or more.
+Each figure is the worst of five answers, the first among them. Exits with 1 if any page takes 0.2 s or more.
 docs/console.md has figures.
 """
 
@@ -52,7 +52,7 @@ def main():
         for operation in ("failed_page", "trace_page", "files_page"):
             for arguments in ({}, {"offset": held - 50}, {"search": "2026"}, {"search": "02 NIMES"}, {"search": "zz"}):
                 seconds, total = worst_of_five(node, operation, arguments)
-                missed |= operation == "failed_page" and seconds >= MOST_SECONDS
+                missed |= seconds >= MOST_SECONDS
                 print(f"{operation:12} {arguments!s:24} {total:7,} match {seconds:6.3f} s", flush=True)
     return int(missed)
 

@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
 from sidings.admin.operations import Admin, open_to, operation
-from sidings.admin.outcomes import OPERATOR, ending, steps_of, wait_reason
+from sidings.admin.outcomes import OPERATOR, ending, steps_of, stored_in, wait_reason
 from sidings.admin.roles import Role
 from sidings.admin.times import iso
 from sidings.deployment.refusals import WrongUsage
@@ -19,58 +19,70 @@ from sidings.store import tables
 from sidings.store.search import short_cause
 
 _WORST_FIRST = ("held", "waiting", "sent", "loaded")
-_journal, _exchanges = tables.journal.c, tables.exchanges.c
-_IS_FILE = sa.and_(_journal.subject.is_not(None), _journal.outcome == "accepted")
+_journal = tables.journal.c
+_IS_ACCEPTED = _journal.outcome == "accepted"
+BY_SITE_AND_TIME = _journal["origin", "taken_in", "position"]
+
+
+class BusinessDay:
+    """The current one, unless a `day` is given."""
+
+    def __init__(self, node: Node, day: str = "", cut_off: str = "") -> None:
+        self._node, offset = node, _offset(cut_off or node.configuration.cut_off)
+        self.date = _date(day) if day else (datetime.fromtimestamp(node.clock.time()) - offset).date()
+        # By the wall clock, so a day on which the clocks change has 23 or 25 hours.
+        start = datetime.combine(self.date, time()) + offset
+        self._start, self._end = start.timestamp(), (start + timedelta(days=1)).timestamp()
+        # A file counts for the day on which its site took it in, however long it then took to get here.
+        self.has_file = sa.and_(_IS_ACCEPTED, _journal.taken_in >= self._start, _journal.taken_in < self._end)
+
+    def period(self, connection: sa.Connection) -> str:
+        """`future`, `current`, `past`, or `unrecorded`: before the node was there, or pruned since."""
+        node = self._node
+        if (now := node.clock.time()) < self._end:
+            return "current" if self._start <= now else "future"
+        founded = min(node.started_at, (node.home.path / "node.json").stat().st_mtime)
+        kept_since = max(founded, now - node.configuration.keep_journal.total_seconds())
+        first_entry = connection.scalar(sa.select(_journal.time).order_by(_journal.position).limit(1))
+        return "past" if self._end > min(kept_since, first_entry or now) else "unrecorded"
+
+    def expected(self, connection: sa.Connection, named: str, senders: set[str], reported: Iterable[Site]) -> set[str]:
+        """Those that are `named`, or else those that had reported or sent files by the end of the day."""
+        if names := site_names(named):
+            return names
+        earlier = sa.select(_journal.origin).where(_IS_ACCEPTED, _journal.taken_in < self._start)
+        origins = senders | set(connection.scalars(earlier.where(_journal.place != OPERATOR).distinct()))
+        there = {site.name for site in reported if site.first_heard < self._end}
+        # A site that only passes on the files of others owes none itself.
+        return origins | (there - {origin.partition("/")[0] for origin in origins if "/" in origin})
 
 
 @operation
 @open_to(Role.VIEWER)
 def files(admin: Admin, day: str = "", sites: list[str] | None = None, cut_off: str = "") -> Any:
     """Each site's files of one business day, and whether they are loaded, sent on, held, waiting or absent."""
-    node, configuration = admin.node, admin.node.configuration
-    offset = _offset(cut_off or configuration.cut_off)
-    chosen = _date(day) if day else (datetime.fromtimestamp(node.clock.time()) - offset).date()
-    start, end = _bounds(chosen, offset)
-    named = configuration.expected_sites if sites is None else ",".join(sites)
-    reported, now = {each.name: each for each in Sites(node.bus).others()}, node.clock.time()
+    node = admin.node
+    chosen, now = BusinessDay(node, day, cut_off), node.clock.time()
+    named = node.configuration.expected_sites if sites is None else ",".join(sites)
+    reported = {each.name: each for each in Sites(node.bus).others()}
+    by_site: dict[str, list[dict[str, Any]]] = defaultdict(list)
     with node.store.database.connect() as connection:
-        there_by_then = {name for name, site in reported.items() if site.first_heard < end}
-        expected = site_names(named) or _known_sites(connection, there_by_then, end)
-        by_site: dict[str, list[dict[str, Any]]] = {site: [] for site in expected}
-        for site, file in _files(connection, start, end):
-            by_site.setdefault(site, []).append(file)
+        for file in describe_files(connection, chosen.has_file):
+            by_site[file.pop("site")].append(file)
+        expected = chosen.expected(connection, named, set(by_site), reported.values())
+    notes = {name: note_on(site, now) for name, site in reported.items()}
     return {
-        "day": chosen.isoformat(),
+        "day": chosen.date.isoformat(),
         "sites": [
-            {"site": site, "state": _state(found), "files": found, "note": _note(reported.get(site), now)}
-            for site, found in sorted(by_site.items())
+            {
+                "site": site,
+                "state": _state(by_site[site]),
+                "files": by_site[site],
+                "note": notes.get(site, ""),
+            }
+            for site in sorted(expected | by_site.keys())
         ],
     }
-
-
-def period_of(node: Node, day: str) -> str:
-    """Whether a day is `future`, `current`, `past`, or `unrecorded`: before the node was there, or pruned since."""
-    start, end = _bounds(_date(day), _offset(node.configuration.cut_off))
-    if (now := node.clock.time()) < end:
-        return "current" if start <= now else "future"
-    founded = min(node.started_at, (node.home.path / "node.json").stat().st_mtime)
-    kept_since = max(founded, now - node.configuration.keep_journal.total_seconds())
-    with node.store.database.connect() as connection:
-        first_entry = connection.scalar(sa.select(_journal.time).order_by(_journal.position).limit(1))
-    return "past" if end > min(kept_since, first_entry or now) else "unrecorded"
-
-
-def last_day_ended(node: Node) -> tuple[str, float]:
-    """The business day before the current one, and the time of its cut-off."""
-    offset = _offset(node.configuration.cut_off)
-    day = (datetime.fromtimestamp(node.clock.time()) - offset).date() - timedelta(days=1)
-    return day.isoformat(), _bounds(day, offset)[1]
-
-
-def _bounds(day: date, offset: timedelta) -> tuple[float, float]:
-    # By the wall clock, so a day on which the clocks change has 23 or 25 hours.
-    start = datetime.combine(day, time()) + offset
-    return start.timestamp(), (start + timedelta(days=1)).timestamp()
 
 
 def _offset(cut_off: str) -> timedelta:
@@ -95,25 +107,12 @@ def site_names(text: str) -> set[str]:
     return {name.strip() for name in re.split(r"[,\r\n]", text)} - {""}
 
 
-def _known_sites(connection: sa.Connection, reported: set[str], before: float) -> set[str]:
-    """Those that have reported, and those that the journal knows to have sent files."""
-    earlier = sa.select(_journal.origin).where(_IS_FILE, _journal.time < before, _journal.place != OPERATOR)
-    origins = set(connection.scalars(earlier.distinct()))
-    # A site that only passes on the files of others owes none itself.
-    return origins | (reported - {origin.partition("/")[0] for origin in origins})
-
-
-def _files(connection: sa.Connection, start: float, end: float) -> Iterator[tuple[str, dict[str, Any]]]:
-    # A file counts for the day on which its site took it in, however long it then took to get here.
-    step = tables.journal.alias().c
-    same_exchange = sa.and_(step.flow == _journal.flow, step.exchange == _journal.exchange)
-    began = sa.select(sa.func.min(step.time)).where(same_exchange).scalar_subquery().label("began")
-    since = sa.select(_journal.flow, _journal.subject, _journal.origin, began).where(_IS_FILE, _journal.time >= start)
-    arrived = since.subquery().c
-    query = sa.select(*arrived).where(arrived.began >= start, arrived.began < end).order_by(arrived.began)
+def describe_files(connection: sa.Connection, chosen: sa.ColumnElement[bool]) -> Iterator[dict[str, Any]]:
+    """The files whose first entries in the journal are `chosen`, by site and time."""
+    arrived = sa.select(*_journal["flow", "subject", "origin", "taken_in"]).where(chosen)
     # In this order: a file that had arrived, and is then no longer in the store, has its ending in the journal.
-    rows = connection.execute(query).all()
-    held, waiting = _unfinished(connection, since.with_only_columns(_journal.flow))
+    rows = connection.execute(arrived.order_by(*BY_SITE_AND_TIME)).all()
+    held, waiting = _unfinished(connection, arrived.with_only_columns(_journal.flow))
     steps = defaultdict(list)
     for each in steps_of(connection, list({flow for flow, *_ in rows} - held.keys())):
         steps[each.flow].append(each)
@@ -125,14 +124,13 @@ def _files(connection: sa.Connection, start: float, end: float) -> Iterator[tupl
         else:
             state, summary = ending(steps[flow])
         state = "loaded" if state == "done" else state
-        yield origin, {"name": name, "time": iso(taken_in), "flow": flow, "state": state, "summary": summary}
+        yield {"site": origin, "name": name, "time": iso(taken_in), "flow": flow, "state": state, "summary": summary}
 
 
 def _unfinished(connection: sa.Connection, flows: sa.Select[Any]) -> tuple[dict[str, str], set[str]]:
     """The flows that have something held, each with its cause, and those in which something waits."""
-    stored = sa.select(*_exchanges["flow", "held_at", "reason", "details"]).where(_exchanges.flow.in_(flows))
     held, waiting = {}, set()
-    for flow, held_at, reason, details in connection.execute(stored):
+    for flow, held_at, reason, details in connection.execute(stored_in(flows, "flow", "held_at", "reason", "details")):
         if held_at is None:
             waiting.add(flow)
         else:
@@ -140,7 +138,7 @@ def _unfinished(connection: sa.Connection, flows: sa.Select[Any]) -> tuple[dict[
     return held, waiting
 
 
-def _note(site: Site | None, now: float) -> str:
+def note_on(site: Site | None, now: float) -> str:
     """What its reports say that may explain a file that has not come."""
     if site is None:
         return ""

@@ -17,6 +17,9 @@ OPERATOR = "operator"
 LET_GO = ("retried", "replaced", "let through")
 """The journal's words for the ways in which an operator lets a held exchange go."""
 
+LARGE_BATCH = 15_000
+"""For `stored_in`, which reads all that waits each time. It is as large as the databases allow."""
+
 _VALUES_PER_QUERY = 500
 _ENDINGS = {"done": "done", "replied": "done", "taken": "sent", "failed": "failed", "fault": "failed"}
 _journal, _exchanges = tables.journal.c, tables.exchanges.c
@@ -39,6 +42,12 @@ def steps_of(connection: sa.Connection, flows: Sequence[str]) -> Iterator[sa.Row
     columns = _journal["flow", "exchange", "cause", "place", "outcome", "summary"]
     for batch in batches(flows):
         yield from connection.execute(sa.select(*columns).where(_journal.flow.in_(batch)).order_by(_journal.position))
+
+
+def stored_in(flows: Sequence[str] | sa.Select[Any], *columns: str) -> sa.CompoundSelect[Any]:
+    """The exchanges of these flows. The held ones have an index by flow, so they are asked for apart."""
+    query = sa.select(*_exchanges[columns]).where(_exchanges.flow.in_(flows))
+    return query.where(_exchanges.held_at.is_not(None)).union_all(query.where(_exchanges.held_at.is_(None)))
 
 
 def ending(steps: Iterable[sa.Row[Any]]) -> Ending:
@@ -95,9 +104,8 @@ def _held(connection: sa.Connection, ids: Sequence[str]) -> Iterator[sa.Row[Any]
 
 
 def _stored(connection: sa.Connection, flows: Sequence[str]) -> Iterator[sa.Row[Any]]:
-    # Each query reads the whole table, so there are as few as the databases allow.
-    for batch in batches(flows, 30_000):
-        yield from connection.execute(sa.select(*_exchanges["id", "flow", "held_at"]).where(_exchanges.flow.in_(batch)))
+    for batch in batches(flows, LARGE_BATCH):
+        yield from connection.execute(stored_in(batch, "id", "flow", "held_at"))
 
 
 def _flows_of_operated(connection: sa.Connection, ids: Sequence[str]) -> dict[str, str]:

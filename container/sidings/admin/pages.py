@@ -3,24 +3,27 @@
 import heapq
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import sqlalchemy as sa
 
-from sidings.admin.files import files, period_of
+from sidings.admin.files import BY_SITE_AND_TIME, BusinessDay, describe_files, note_on
 from sidings.admin.held import read_held
 from sidings.admin.operations import Admin, open_to, operation
+from sidings.admin.outcomes import LARGE_BATCH, batches
 from sidings.admin.paging import Limit, Offset, holds_words, page_of, search_for
 from sidings.admin.roles import Role
 from sidings.admin.status import unheard_sites
 from sidings.admin.tracing import describe_flows, flows_of_id
+from sidings.link.sites import Sites
 from sidings.deployment.life_cycle import State
+from sidings.node.node import Node
 from sidings.store import tables
 from sidings.store.codec import storable
-from sidings.store.search import CAUSE_LENGTH, fold
+from sidings.store.search import CAUSE_LENGTH, Search, fold
 
 _GROUPS_PER_STEP = 1000
 _FILES_WORST_FIRST = ("held", "failed", "unknown", "absent", "waiting", "discarded", "sent", "loaded")
@@ -60,24 +63,59 @@ def files_page(
     admin: Admin, day: str = "", state: str = "", search: str = "", offset: Offset = 0, limit: Limit = 50
 ) -> Any:
     """A row for each file of a day and each absent site, worst first, and the `counts` of their states."""
-    found, matches = files(admin, day), search_for(search).matches
-    period, rows = period_of(admin.node, found["day"]), []
-    for each in found["sites"]:
-        rows += [file | {"site": each["site"]} for file in each["files"]]
-        if each["state"] == "absent" and period in ("past", "current"):
-            rows.append({"site": each["site"], "state": "absent", "name": None, "summary": each["note"]})
-    rows.sort(key=lambda row: _FILES_WORST_FIRST.index(row["state"]))
+    node, wanted = admin.node, search_for(search)
+    chosen = BusinessDay(node, day)
+    with node.store.database.connect() as connection:
+        # Files that are held may be many, so the store searches those, and only the page's own are described.
+        arrived = sa.select(_journal.position, _journal.origin, _held_and_matches(wanted)).where(chosen.has_file)
+        by_match: dict[int | None, list[int]] = {1: [], 0: [], None: []}
+        senders = set()
+        for position, origin, matches in connection.execute(arrived.order_by(*BY_SITE_AND_TIME)):
+            by_match[matches].append(position)
+            senders.add(origin)
+        held = by_match[1] if state in ("", "held") else []
+        period, others = chosen.period(connection), _files_at(connection, by_match[None])
+        others += _absent(node, connection, chosen, senders) if period in ("past", "current") else []
+        rows = _files_at(connection, held[offset : offset + limit])
+    others.sort(key=lambda row: _FILES_WORST_FIRST.index(row["state"]))
     matching = [
         row
-        for row in rows
-        if state in ("", row["state"]) and matches(row["state"], row["site"], row["name"], row["summary"])
+        for row in others
+        if state in ("", row["state"]) and wanted.matches(row["state"], row["site"], row["name"], row["summary"])
     ]
-    return page_of(matching, offset, limit) | {
-        "day": found["day"],
+    return {
+        "rows": rows + matching[max(offset - len(held), 0) :][: limit - len(rows)],
+        "total": len(held) + len(matching),
+        "day": chosen.date.isoformat(),
         "period": period,
-        "counts": Counter(row["state"] for row in rows),
-        "senders": sum(bool(each["files"]) for each in found["sites"]),
+        "counts": Counter(held=len(by_match[1]) + len(by_match[0])) + Counter(row["state"] for row in others),
+        "senders": len(senders),
     }
+
+
+def _held_and_matches(search: Search) -> sa.ScalarSelect[Any]:
+    """For a file's entry in the journal: 1 if it is held and matches, 0 if it is held and does not, or else NULL."""
+    found = [
+        _exchanges.search_text.contains(word, autoescape=True) | _journal.search_text.contains(word, autoescape=True)
+        for word in search.words
+        if word not in "held"
+    ]
+    matches = sa.func.max(sa.case((sa.and_(sa.true(), *found), 1), else_=0))
+    return sa.select(matches).where(_exchanges.flow == _journal.flow, _exchanges.held_at.is_not(None)).scalar_subquery()
+
+
+def _files_at(connection: sa.Connection, positions: Sequence[int]) -> list[dict[str, Any]]:
+    found = (describe_files(connection, _journal.position.in_(each)) for each in batches(positions, LARGE_BATCH))
+    return list(chain.from_iterable(found))
+
+
+def _absent(node: Node, connection: sa.Connection, day: BusinessDay, senders: set[str]) -> list[dict[str, Any]]:
+    reported, now = {each.name: each for each in Sites(node.bus).others()}, node.clock.time()
+    expected = day.expected(connection, node.configuration.expected_sites, senders, reported.values())
+    return [
+        {"site": site, "state": "absent", "name": None, "summary": note_on(reported.get(site), now)}
+        for site in sorted(expected - senders)
+    ]
 
 
 @operation

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from msgspec import Meta
 
 from sidings.admin.operations import Admin, open_to, operation
-from sidings.admin.outcomes import LET_GO, OPERATOR
+from sidings.admin.outcomes import LET_GO, OPERATOR, stored_in
 from sidings.admin.roles import Role
 from sidings.admin.times import iso
 from sidings.api import Address
@@ -30,9 +30,10 @@ def trace(admin: Admin, name: str, limit: Annotated[int, Meta(ge=1, le=10_001)] 
 def flows_of_id(connection: sa.Connection, id: str) -> list[str]:
     """By the id of a flow or an exchange, or by the start of it. The newest comes first."""
     flows = _latest(connection, _journal.flow == id)
-    if not flows and re.fullmatch("[0-9A-Za-z]{6,}", id):
-        # This one has no index, and reads the whole journal.
-        flows = _latest(connection, _journal.exchange.startswith(id) | _journal.flow.startswith(id))
+    if flows or not re.fullmatch("[0-9A-Za-z]{6,}", id):
+        return flows
+    # These have no index, and read the whole table.
+    flows = _latest(connection, _journal.exchange.startswith(id) | _journal.flow.startswith(id))
     return flows or list(connection.scalars(sa.select(_exchanges.flow).where(_exchanges.id == id).distinct()))
 
 
@@ -42,7 +43,7 @@ def _latest(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> lis
 
 
 def describe_flows(connection: sa.Connection, flows: list[str]) -> list[dict[str, Any]]:
-    open_ends = sa.select(*_exchanges["flow", "id", "channel", "held_at", "reason"]).where(_exchanges.flow.in_(flows))
+    open_ends = stored_in(flows, "flow", "id", "channel", "held_at", "reason")
     stored = connection.execute(open_ends.limit(STEP_LIMIT)).all() if flows else []
     return [_flow(connection, flow, [row for row in stored if row.flow == flow]) for flow in flows]
 
@@ -57,13 +58,13 @@ def _step(row: sa.Row[Any], user: str | None) -> dict[str, Any]:
 def _flow(connection: sa.Connection, flow: str, stored: list[sa.Row[Any]]) -> dict[str, Any]:
     query = sa.select(tables.journal).where(_journal.flow == flow).order_by(_journal.time, _journal.position)
     steps = connection.execute(query.limit(STEP_LIMIT + 1)).all()
-    entries = sa.select(*_audit["exchange", "time", "user_name"]).where(_audit.flow == flow)
+    entries = sa.select(*_audit["exchange", "time", "user_name", "action"]).where(_audit.flow == flow)
     audit = list(connection.execute(entries.order_by(_audit.position)))
 
     def user_of(step: sa.Row[Any]) -> str | None:
         """A step that a user caused has its time and exchange in common with their entry."""
         entry = next((each for each in audit if each[:2] == (step.exchange, step.time)), None)
-        if entry is None or not (step.place == OPERATOR or step is steps[0]):
+        if entry is None or not (step.place == OPERATOR or entry.action == "administer"):
             return None
         audit.remove(entry)
         return str(entry.user_name)

@@ -2,8 +2,8 @@
 
 import { stillAsChosen, toBase64 } from "./bytes.js";
 import { draw, h } from "./dom.js";
-import { ask } from "./node.js";
-import { acting, action, badge, choose, failureOf, heading, notify, table } from "./parts.js";
+import { actsAs, ask } from "./node.js";
+import { acting, action, badge, choose, empty, failureOf, heading, notify, table } from "./parts.js";
 import { counted, inOwnWords, moment, size } from "./words.js";
 
 const ARCHIVE_LIMIT = 256 * 2 ** 20;
@@ -132,11 +132,13 @@ export function assembliesPage(root) {
   const form = uploadForm();
   // The report of a deployment is out of date once something else is done.
   list.onclick = (event) => void (event.target.closest("button") && draw(form.querySelector(".report")));
-  root.append(heading("Assemblies"), hint, list, form);
+  root.append(heading("Assemblies"), list);
 
-  return ({ assemblies }) =>
+  return ({ assemblies }) => {
+    if (actsAs("admin") && !form.isConnected) root.append(hint, list, form);
     draw(
       list,
+      !assemblies.length && !actsAs("admin") && empty("Nothing is deployed"),
       assemblies.length > 0 &&
         table(assemblies, (each) => each.name, {
           State: (each) => badge(each.failure ? "Failed" : each.state),
@@ -155,7 +157,8 @@ export function assembliesPage(root) {
                 unit.state !== each.state && badge(unit.state),
               ),
             ),
-          "": controls,
+          ...(actsAs("admin") && { "": controls }),
         }),
     );
+  };
 }

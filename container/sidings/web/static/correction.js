@@ -4,6 +4,7 @@ import { stillAsChosen } from "./bytes.js";
 import { draw, h } from "./dom.js";
 import { Editor } from "./editor.js";
 import { TextFile } from "./encodings.js";
+import { actsAs } from "./node.js";
 import { action, choose, mayDropEdits, notify } from "./parts.js";
 import { size } from "./words.js";
 
@@ -38,7 +39,7 @@ export class Correction {
   }
 
   get isChanged() {
-    return Boolean(this.#replacement ?? (this.editor?.isEdited || this.#loadsOtherwise));
+    return actsAs("operator") && Boolean(this.#replacement ?? (this.editor?.isEdited || this.#loadsOtherwise));
   }
 
   /** As they are, its bytes would not load as the letters that are shown. */
@@ -109,7 +110,7 @@ export class Correction {
     const why = this.#bytes
       ? "It is not text that can be edited here unchanged."
       : `It is too large to edit here (over ${size(EDIT_LIMIT)}).`;
-    return `${why} Download it, correct it, and replace it.`;
+    return actsAs("operator") ? `${why} Download it, correct it, and replace it.` : why;
   }
 
   async #replace(picker) {
@@ -147,7 +148,7 @@ export class Correction {
         (this.#replacement || this.editor?.isEdited) &&
           action("Undo changes", () => this.#start({ chosen: file?.encoding })),
         action("Download", () => this.#download()),
-        h("button", { onclick: () => this.#header.querySelector("input").click() }, "Replace…"),
+        actsAs("operator") && h("button", { onclick: () => this.#header.querySelector("input").click() }, "Replace…"),
         h("input", { type: "file", hidden: true, onchange: (event) => this.#replace(event.target) }),
       ),
     );

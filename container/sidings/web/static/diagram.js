@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { arrange } from "./layout.js";
-import { ask } from "./node.js";
+import { actsAs, ask } from "./node.js";
 import { acting, badge, choose, facts, link, notify, toneOf } from "./parts.js";
 import { age, number, serviceOf } from "./words.js";
 
@@ -73,9 +73,10 @@ async function describe(endpoint) {
     ["Waiting", waiting > 0 && `${number(waiting)}, the oldest for ${age(endpoint.oldest)}`],
     ["Not taken in", endpoint.untaken > 0 && number(endpoint.untaken)],
   ]);
-  const answers = [held > 0 && `See ${number(held)} held`, paused ? "Resume" : "Pause"].filter(Boolean);
+  const turn = paused ? "Resume" : "Pause";
+  const answers = [held > 0 && `See ${number(held)} held`, actsAs("operator") && turn].filter(Boolean);
   const answer = await choose(name, body, answers, { kind: "", leave: "Close" });
-  if (answer === answers.at(-1)) {
+  if (answer === turn) {
     await ask("pause", { endpoint: name, paused: !paused });
     notify(`${paused ? "Resumed" : "Paused"} ${name}.`);
   } else if (answer) {

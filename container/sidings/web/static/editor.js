@@ -1,6 +1,7 @@
 // A text box with line numbers, in which the places of the faults are marked and can be selected.
 
 import { draw, h } from "./dom.js";
+import { actsAs } from "./node.js";
 
 const LINE_HEIGHT = 22;
 const MOST_LINES = 22;
@@ -54,6 +55,7 @@ function moved({ start, end }, { from, to, removed, added }) {
 export class Editor {
   #box = h("textarea", {
     wrap: "off",
+    readonly: !actsAs("operator"),
     spellcheck: "false",
     autocapitalize: "off",
     autocomplete: "off",

@@ -2,7 +2,7 @@
 
 import { draw, h } from "./dom.js";
 import { Listing } from "./listing.js";
-import { ask } from "./node.js";
+import { actsAs, ask } from "./node.js";
 import { action, breakable, choose, empty, heading, link, notify, table } from "./parts.js";
 import { age, counted, moment, number, some } from "./words.js";
 
@@ -25,7 +25,7 @@ export function groupsPage(root, { query }) {
         "Waits for": (row) => row.waits_for,
         "Open for": (row) => age(row.opened),
         Due: (row) => row.due && h("time", moment(row.due)),
-        "": (row) => action("Close", () => close(row)),
+        "": (row) => actsAs("operator") && action("Close", () => close(row)),
       });
     if (list.wanted.search) return empty("Nothing matches");
     const about = "Collections, sequences and aggregates show here while they wait for more messages.";

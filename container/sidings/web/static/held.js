@@ -2,7 +2,7 @@
 
 import { draw, h } from "./dom.js";
 import { Listing } from "./listing.js";
-import { ask, look } from "./node.js";
+import { actsAs, ask, look } from "./node.js";
 import { action, badge, choose, empty, heading, link, notify, serviceName, table } from "./parts.js";
 import { counted, inOwnWords, moment, number, some, without } from "./words.js";
 
@@ -27,7 +27,7 @@ export const confirmDiscard = (what, which) =>
     `Discard ${what}?`,
     [
       which && h("p", h("strong", which)),
-      h("p", "The content is deleted for good, and only the journal keeps a line."),
+      h("p", "The content is deleted for good, and the audit trail records who discarded it."),
     ],
     ["Discard"],
     { kind: "danger" },
@@ -94,20 +94,23 @@ export function heldPage(root, { query }) {
     for (const id of names.keys()) if (!chosen.has(id)) names.delete(id);
     for (const { id, file } of held) names.set(id, file ?? id);
     return [
-      h(
-        "div.toolbar.sticky",
-        { "data-key": "toolbar" },
-        h("label", checkbox(all), `Select all ${number(ids.length)}`),
-        chosen.size > 0 &&
-          h(
-            "div.actions",
-            h("span.muted", `${number(chosen.size)} selected`),
-            action("Retry", retry, "primary"),
-            action("Discard", discard, "danger"),
-          ),
-      ),
+      actsAs("operator") &&
+        h(
+          "div.toolbar.sticky",
+          { "data-key": "toolbar" },
+          h("label", checkbox(all), `Select all ${number(ids.length)}`),
+          chosen.size > 0 &&
+            h(
+              "div.actions",
+              h("span.muted", `${number(chosen.size)} selected`),
+              action("Retry", retry, "primary"),
+              action("Discard", discard, "danger"),
+            ),
+        ),
       table(held, (each) => each.id, {
-        "": (each) => checkbox([[each.id, each.version]], `Select ${each.file ?? each.id}`),
+        ...(actsAs("operator") && {
+          "": (each) => checkbox([[each.id, each.version]], `Select ${each.file ?? each.id}`),
+        }),
         Message: (each) => [
           h("a.name", { href: link("held", each.id) }, each.file ?? each.id),
           " ",

@@ -4,12 +4,13 @@
 // `moved` says that the node may have changed since the last call, so that what is costly is asked only then.
 
 import { assembliesPage } from "./assemblies.js";
+import { auditPage } from "./audit.js";
 import { draw, h } from "./dom.js";
 import { filesPage } from "./files.js";
 import { groupsPage } from "./groups.js";
 import { heldPage } from "./held.js";
 import { messagePage } from "./message.js";
-import { hasSession, look, NoAnswer, SignedOut, signIn, signOut } from "./node.js";
+import { hasSession, look, NoAnswer, setRole, SignedOut, signIn, signOut } from "./node.js";
 import { overviewPage } from "./overview.js";
 import { action, clearNotice, hasEdits, link, mayDropEdits } from "./parts.js";
 import { signInPage } from "./sign-in.js";
@@ -29,6 +30,7 @@ const PAGES = new Map([
   ["groups", ["Groups", groupsPage]],
   ["sites", ["Sites", sitesPage]],
   ["assemblies", ["Assemblies", assembliesPage]],
+  ["audit", ["Audit", auditPage]],
 ]);
 
 const [main, nav, account, offline] = ["main", "nav", "#account", "#offline"].map((each) =>
@@ -103,7 +105,15 @@ function drawFrame(status) {
     ),
   );
   const { name, version, store } = status.node;
-  draw(account, h("span", { title: `Sidings ${version} on ${store}` }, name), action("Sign out", leave, "quiet"));
+  draw(
+    account,
+    h(
+      "div.who",
+      h("span", { title: `Sidings ${version} on ${store}` }, name),
+      h("span.muted", `${status.user.name} · ${status.user.role}`),
+    ),
+    action("Sign out", leave, "quiet"),
+  );
   document.title = `${status.held ? `(${number(status.held)}) ` : ""}${PAGES.get(shown.page)[0]} · ${name} · Sidings`;
 }
 
@@ -122,6 +132,7 @@ async function bringUpToDate(page) {
     watch = setTimeout(showStale, LATE, page, "The node is slow to answer.");
     page.linkProblem = null;
     setNodeTime(status.node.time);
+    setRole(status.user.role);
     drawFrame(status);
     const activity = JSON.stringify([
       status.held,

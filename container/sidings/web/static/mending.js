@@ -4,7 +4,7 @@ import { fromBase64, toBase64 } from "./bytes.js";
 import { Correction } from "./correction.js";
 import { draw, h } from "./dom.js";
 import { confirmDiscard } from "./held.js";
-import { ask, download, look, upload } from "./node.js";
+import { actsAs, ask, download, look, upload } from "./node.js";
 import { action, breakable, choose, facts, link } from "./parts.js";
 import { doubt, faultsOf, reasonOf } from "./reasons.js";
 import { review } from "./review.js";
@@ -66,6 +66,7 @@ export async function mendingForm(held, onsent) {
   const changed = () => parts.filter((part) => part.correction.isChanged);
 
   function drawButtons() {
+    if (!actsAs("operator")) return;
     const asItIs = held.needs_confirmation
       ? [
           action("Let it through", letThrough, held.new_rows ? "" : "primary"),

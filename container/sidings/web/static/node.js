@@ -10,6 +10,14 @@ export class NoAnswer extends Error {
   message = "The node does not answer.";
 }
 
+const ROLES = ["viewer", "operator", "admin"];
+let role = "viewer";
+
+export const setRole = (given) => (role = given);
+
+/** Whether the user has this role, or a higher one. It decides only what is shown: the node checks each request. */
+export const actsAs = (least) => ROLES.indexOf(role) >= ROLES.indexOf(least);
+
 export const hasSession = () => localStorage.getItem(KEY) !== null;
 
 const session = () => `Session ${localStorage.getItem(KEY)}`;

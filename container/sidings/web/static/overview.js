@@ -3,7 +3,7 @@
 import { diagram } from "./diagram.js";
 import { draw, h } from "./dom.js";
 import { tally } from "./files.js";
-import { look } from "./node.js";
+import { actsAs, look } from "./node.js";
 import { badge, empty, link } from "./parts.js";
 import { age, counted, dayAfter, dayName, inOwnWords, number, secondsSince, some, without } from "./words.js";
 
@@ -180,6 +180,7 @@ export function overviewPage(root) {
           diagram(status, root.clientWidth - 42),
         ),
       !status.assemblies.length &&
+        actsAs("admin") &&
         empty("Deploy an assembly to begin", h("a", { href: link("assemblies") }, "Upload an archive")),
     );
   };

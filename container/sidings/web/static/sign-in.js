@@ -16,8 +16,17 @@ export function signInPage(problem, onsignedin) {
     { onsubmit },
     h("h1", "Sign in"),
     alert,
-    h("p", "On the node's machine, run ", h("code", "sidings console"), " and open the link that it prints."),
-    h("label", { for: "secret" }, "Or paste that link, or the content of ", h("code", "admin.token")),
+    h("label", { for: "secret" }, "Your token"),
     h("div.actions", field, h("button.primary", "Sign in")),
+    h(
+      "p.muted",
+      "An admin gives you one with ",
+      h("code", "sidings user add"),
+      ". You can also paste the link that ",
+      h("code", "sidings console"),
+      " prints, or the content of ",
+      h("code", "admin.token"),
+      ".",
+    ),
   );
 }

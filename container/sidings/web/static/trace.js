@@ -2,13 +2,14 @@
 
 import { draw, h } from "./dom.js";
 import { Listing } from "./listing.js";
+import { actsAs } from "./node.js";
 import { badge, breakable, empty, heading, link, toneOf } from "./parts.js";
 import { clock, duration, inOwnWords, moment, number } from "./words.js";
 
 const OPEN_ENDS_SHOWN = 20;
 
 export function timeline({ flow, subject, origin, steps, has_more_steps, open }) {
-  const step = ({ time, endpoint, outcome, summary, changes, seconds }, index) => {
+  const step = ({ time, endpoint, outcome, summary, changes, seconds, user }, index) => {
     const before = steps[index - 1]?.time;
     const isSameDay = before && new Date(before).toDateString() === new Date(time).toDateString();
     return h(
@@ -23,7 +24,7 @@ export function timeline({ flow, subject, origin, steps, has_more_steps, open })
         "div.what",
         badge(outcome),
         " ",
-        h("strong", breakable(endpoint)),
+        user ? ["by ", h("strong", user)] : h("strong", breakable(endpoint)),
         seconds > 0 && h("span.muted", ` took ${duration(seconds)}`),
         summary && h("p", inOwnWords(summary)),
         changes && h("pre", changes),
@@ -40,7 +41,11 @@ export function timeline({ flow, subject, origin, steps, has_more_steps, open })
         badge(state),
         " ",
         state === "held"
-          ? h("a.name", { href: link("held", id) }, "Open it to correct, retry or discard")
+          ? h(
+              "a.name",
+              { href: link("held", id) },
+              actsAs("operator") ? "Open it to correct, retry or discard" : "Open it",
+            )
           : `for ${target}`,
       ),
     );

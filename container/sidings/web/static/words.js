@@ -35,8 +35,8 @@ export function size(bytes) {
 
 export const clock = (iso) => new Date(iso).toLocaleTimeString("en-GB");
 
-export const moment = (iso) =>
-  `${new Date(iso).toLocaleDateString("en-GB", { day: "numeric", month: "short" })} ${clock(iso)}`;
+export const moment = (iso, more = {}) =>
+  `${new Date(iso).toLocaleDateString("en-GB", { day: "numeric", month: "short", ...more })} ${clock(iso)}`;
 
 export const dayName = (day) =>
   new Date(day).toLocaleDateString("en-GB", { weekday: "long", day: "numeric", month: "long", timeZone: "UTC" });
