@@ -109,7 +109,8 @@ def test_closing_a_group_is_recorded_and_listing_is_not(any_node):
     ana.ask("administer", operation="close_group", arguments={"group": "order-7"})
     [(action, about, flow)] = trail(any_node, "ana", ("action", "about", "flow"))
     assert (action, about) == ("administer", "close_group order-7 at Engine:main")
-    assert any_node.ask("trace", name=flow)[0]["steps"][0]["user"] == "ana"
+    steps = any_node.ask("trace", name=flow)[0]["steps"]
+    assert [(step["outcome"], step["user"]) for step in steps if step["user"]] == [("replied", "ana")]
 
 
 def test_no_change_commits_without_its_entry(scripted_node, monkeypatch):

@@ -2,13 +2,25 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from sidings.testing import Harness
 
 
-def test_what_a_released_node_held_is_found_and_retried(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "store.db")) as store:
-        store.executescript(Path(__file__).with_name("released_store.sql").read_text())
-    with Harness(tmp_path) as node:
+@pytest.fixture(params=["sqlite", "postgresql"])
+def released_store(request, tmp_path):
+    if request.param == "sqlite":
+        with closing(sqlite3.connect(tmp_path / "store.db")) as store:
+            store.executescript(Path(__file__).with_name("released_store.sql").read_text())
+        return "sqlite:///store.db"
+    store = request.getfixturevalue("postgresql")
+    with store.engine.connect() as connection:
+        connection.exec_driver_sql(Path(__file__).with_name("released_store_postgresql.sql").read_text())
+    return store.url
+
+
+def test_what_a_released_node_held_is_found_and_retried(tmp_path, released_store):
+    with Harness(tmp_path, store=released_store) as node:
         assert (node.ask("status")["held"], node.ask("status")["waiting"]) == (2, 1)
         [id] = node.ask("failed_page", search="number GARD")["ids"]
         assert [each["name"] for each in node.ask("files_page", search="nimes number")["rows"]] == ["Nîmes-02.csv"]
