@@ -67,7 +67,7 @@ def test_deployments_and_pauses_are_recorded_without_their_values(node, tmp_path
         ana.ask("pause", endpoint=endpoint, paused=paused)
     ana.ask("move", name="central", action="stop")
     ana.ask("undeploy", name="central")
-    assert [(*each[:3], each[3].split()[-1]) for each in trail(node)] == [
+    assert [(*each[:3], each[3].split(",")[0]) for each in trail(node)] == [
         ("ana", "deploy", "central", "Started"),
         ("ana", "deploy", "central", "Started"),
         ("ana", "rollback", "central", "Started"),

@@ -54,8 +54,8 @@ class Record(msgspec.Struct, frozen=True):
         return [each for each in (self.version, self.previous) if each]
 
     def __str__(self) -> str:
-        version = [f"{self.version.label} {self.version.digest[:8]}"] if self.version else []
-        return ", ".join([*version, self.wanted, *(f"{unit} {state}" for unit, state in self.units.items())])
+        version = [f"version {self.version.digest[:8]} of {Path(self.version.label).name}"] if self.version else []
+        return ", ".join([self.wanted, *(f"{unit} {state}" for unit, state in self.units.items()), *version])
 
 
 def digest_of(content: bytes) -> str:

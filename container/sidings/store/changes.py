@@ -79,7 +79,6 @@ class Change(msgspec.Struct, gc=False):
     setback: Setback | None = None
     sends: Sequence[Outgoing] = ()
     journal: list[JournalEntry] = []
-    audit: Sequence[AuditEntry] = ()
     outcomes: Mapping[str, Entry] = _NOTHING
     """What calls came to, by their keys."""
     superseded: Sequence[tuple[str, str]] = ()
@@ -88,6 +87,7 @@ class Change(msgspec.Struct, gc=False):
     state: Mapping[bytes, Entry | None] = _NOTHING
     facts: Mapping[str, Any] = _NOTHING
     """By name. None removes one."""
+    audit: Sequence[AuditEntry] = ()
     key: str | None = None
     """Recorded with the change. If it was known, `repeat` is set, and the sends are dropped unless `is_new`."""
     is_new: bool = False
