@@ -14,7 +14,7 @@ from sidings.web.site import serve_admin
 
 PAGES = {f"{name}_page" for name in ("failed", "files", "trace", "groups", "sites", "audit")}
 LOOKING = {"status", "endpoints", "components", "versions", "files", "trace", "failed", "show", "outcomes", "audit"}
-OF_VIEWERS = LOOKING | PAGES | {"sign_in_code", "administer"}
+OF_VIEWERS = LOOKING | PAGES | {"sign_in_code", "administer", "schema"}
 OF_OPERATORS = OF_VIEWERS | {"compare", "retry", "discard", "discard_waiting", "pause"}
 
 

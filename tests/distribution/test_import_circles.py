@@ -5,7 +5,6 @@ from graphlib import CycleError, TopologicalSorter
 import grimp
 
 LEFT_OUT = ("sidings.deployment.linking",)
-LEFT_OUT += ("sidings.admin.alerts",)
 
 
 def test_no_files_import_each_other_in_a_circle():

@@ -1,9 +1,9 @@
 """The alerts for sites that had sent nothing when the business day ended."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
-from sidings.admin.files import files, last_day_ended, period_of
+from sidings.admin.files import BusinessDay, files
 from sidings.admin.operations import Admin
 from sidings.admin.times import iso
 from sidings.deployment.refusals import WrongUsage
@@ -23,14 +23,17 @@ class Absences:
         if not (node.configuration.cut_off or node.configuration.expected_sites):
             return {}
         try:
-            day, end = last_day_ended(node)
+            day = (BusinessDay(node).date - timedelta(days=1)).isoformat()
         except WrongUsage as error:
             node.problems["absences"] = f"Sites that have not sent raise no alert. {error}"
             return {}
         if day != self._day:
-            sites = files(self._admin, day)["sites"] if period_of(node, day) == "past" else []
+            ended = BusinessDay(node, day)
+            with node.store.database.connect() as connection:
+                is_recorded = ended.period(connection) == "past"
+            sites = files(self._admin, day)["sites"] if is_recorded else []
             absent = (each for each in sites if each["state"] == "absent")
-            self._alerts = {f"absent {each['site']} {day}": _facts(each, day, end) for each in absent}
+            self._alerts = {f"absent {each['site']} {day}": _facts(each, day, ended.end) for each in absent}
             self._day = day
         return self._alerts
 

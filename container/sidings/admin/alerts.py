@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from sidings.admin.absences import Absences
 from sidings.admin.messaging import find_service
+from sidings.admin.operations import Admin
 from sidings.admin.status import describe_stuck
 from sidings.admin.times import iso
 from sidings.api import Address, Message, Offer, Output, derived_id, serialize
@@ -29,6 +30,12 @@ _LOOK_EVERY = 5
 # Commits from several nodes may land a little out of time order.
 _OVERLAP = 60
 _PER_COMMIT = 500
+
+
+def start_alerts(admin: Admin) -> None:
+    node = admin.node
+    if node.configuration.alerts and node.mode.delivers:
+        node.chores.append(Alerts(node, Absences(admin)).look)
 
 
 class Alerts:

@@ -32,27 +32,27 @@ class BusinessDay:
         self.date = _date(day) if day else (datetime.fromtimestamp(node.clock.time()) - offset).date()
         # By the wall clock, so a day on which the clocks change has 23 or 25 hours.
         start = datetime.combine(self.date, time()) + offset
-        self._start, self._end = start.timestamp(), (start + timedelta(days=1)).timestamp()
+        self.start, self.end = start.timestamp(), (start + timedelta(days=1)).timestamp()
         # A file counts for the day on which its site took it in, however long it then took to get here.
-        self.has_file = sa.and_(_IS_ACCEPTED, _journal.taken_in >= self._start, _journal.taken_in < self._end)
+        self.has_file = sa.and_(_IS_ACCEPTED, _journal.taken_in >= self.start, _journal.taken_in < self.end)
 
     def period(self, connection: sa.Connection) -> str:
         """`future`, `current`, `past`, or `unrecorded`: before the node was there, or pruned since."""
         node = self._node
-        if (now := node.clock.time()) < self._end:
-            return "current" if self._start <= now else "future"
+        if (now := node.clock.time()) < self.end:
+            return "current" if self.start <= now else "future"
         founded = min(node.started_at, (node.home.path / "node.json").stat().st_mtime)
         kept_since = max(founded, now - node.configuration.keep_journal.total_seconds())
         first_entry = connection.scalar(sa.select(_journal.time).order_by(_journal.position).limit(1))
-        return "past" if self._end > min(kept_since, first_entry or now) else "unrecorded"
+        return "past" if self.end > min(kept_since, first_entry or now) else "unrecorded"
 
     def expected(self, connection: sa.Connection, named: str, senders: set[str], reported: Iterable[Site]) -> set[str]:
         """Those that are `named`, or else those that had reported or sent files by the end of the day."""
         if names := site_names(named):
             return names
-        earlier = sa.select(_journal.origin).where(_IS_ACCEPTED, _journal.taken_in < self._start)
+        earlier = sa.select(_journal.origin).where(_IS_ACCEPTED, _journal.taken_in < self.start)
         origins = senders | set(connection.scalars(earlier.where(_journal.place != OPERATOR).distinct()))
-        there = {site.name for site in reported if site.first_heard < self._end}
+        there = {site.name for site in reported if site.first_heard < self.end}
         # A site that only passes on the files of others owes none itself.
         return origins | (there - {origin.partition("/")[0] for origin in origins if "/" in origin})
 

@@ -52,7 +52,7 @@ class Held:
     @property
     def file(self) -> str | None:
         message = self.exchange.message
-        return message.environment.get("File/Name") or next((each.name for each in message.attachments), None)
+        return message.file_name or next((each.name for each in message.attachments), None)
 
     def summary(self) -> dict[str, Any]:
         exchange = self.exchange

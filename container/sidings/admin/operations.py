@@ -92,11 +92,6 @@ class Admin:
         self._loans: dict[str, tuple[Attachment, float]] = {}
         self._loans_lock = threading.Lock()
         node.chores.append(self._end_loans)
-        if node.configuration.alerts and node.mode.delivers:
-            from sidings.admin.absences import Absences
-            from sidings.admin.alerts import Alerts
-
-            node.chores.append(Alerts(node, Absences(self)).look)
 
     def acting_for(self, user: User, action: str = "") -> Admin:
         other = copy.copy(self)

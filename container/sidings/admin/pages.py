@@ -18,8 +18,8 @@ from sidings.admin.paging import Limit, Offset, holds_words, page_of, search_for
 from sidings.admin.roles import Role
 from sidings.admin.status import unheard_sites
 from sidings.admin.tracing import describe_flows, flows_of_id
-from sidings.link.sites import Sites
 from sidings.deployment.life_cycle import State
+from sidings.link.sites import Sites
 from sidings.node.node import Node
 from sidings.store import tables
 from sidings.store.codec import storable

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from sidings.admin.operations import Admin, exclusive_operation
+from sidings.admin.operations import Admin, exclusive_operation, open_to
+from sidings.admin.roles import Role
 from sidings.deployment.refusals import Refused, WrongUsage
 
 
 @exclusive_operation
+@open_to(Role.VIEWER)
 def schema(admin: Admin, component: str, markdown: bool = False) -> Any:
     """The XSD of a component's settings, or their reference page, as `text`."""
     from sidings.deployment.reference import references

@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, cast
 
+from sidings.admin.alerts import start_alerts
 from sidings.admin.messaging import find_service
 from sidings.admin.operations import Admin
 from sidings.api import (
@@ -230,5 +231,6 @@ class Harness:
     def _open(self) -> None:
         self.node = Node(self._configuration, self._mode, self.clock if self._mode is STEPPED else None)
         self.admin = Admin(self.node)
+        start_alerts(self.admin)
         self.node.bus.activate(self._stand_ins)
         self.node.start()

@@ -84,12 +84,14 @@ def run(client: Client, assemblies: tuple[Path, ...], once: bool, values: dict[s
 def _run_node(
     client: Client, archives: list[Archive], values: dict[str, str], once: bool, stopping: threading.Event
 ) -> None:
+    from sidings.admin.alerts import start_alerts
     from sidings.admin.operations import Admin
     from sidings.node.node import ONCE, SERVING, Node
     from sidings.node.run_arguments import deploy_changes
 
     with Node(client.configuration, ONCE if once else SERVING) as node:
         admin = Admin(node)
+        start_alerts(admin)
         url = None if once else _open_admin_port(admin)
         if archives:
             for notice in deploy_changes(node, archives, values, Path.cwd()):

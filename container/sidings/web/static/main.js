@@ -104,6 +104,9 @@ function drawFrame(status) {
       ),
     ),
   );
+  // On a phone the menu is wider than the screen.
+  const current = nav.querySelector("[aria-current]");
+  if (current && !shown.currentAt) nav.scrollLeft = current.offsetLeft + current.offsetWidth / 2 - nav.clientWidth / 2;
   const { name, version, store } = status.node;
   draw(
     account,

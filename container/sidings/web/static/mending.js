@@ -123,7 +123,7 @@ export async function mendingForm(held, onsent) {
   const [file, content] = [parts[0].correction, parts.at(-1).correction];
   const isWrapper = parts.length > 1;
   const elements = [
-    h("div.heading", h("h1", titleOf(held)), buttons),
+    h("div.heading.sticky", h("h1", titleOf(held)), buttons),
     h(
       "section.card.reason",
       { tabindex: -1 },

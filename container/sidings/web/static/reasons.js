@@ -41,7 +41,7 @@ export function reasonOf(held, onchoose) {
     settings.length > 0 &&
       h(
         "p",
-        "If the file is right as it is, give the job the setting ",
+        "If the file is right as it is, give the endpoint the setting ",
         settings.map((name, index) => [index > 0 && " or ", h("code", name)]),
         ", deploy it, and retry.",
       ),
