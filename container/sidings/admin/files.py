@@ -109,7 +109,7 @@ def site_names(text: str) -> set[str]:
 
 def describe_files(connection: sa.Connection, chosen: sa.ColumnElement[bool]) -> Iterator[dict[str, Any]]:
     """The files whose first entries in the journal are `chosen`, by site and time."""
-    arrived = sa.select(*_journal["flow", "subject", "origin", "taken_in"]).where(chosen)
+    arrived = sa.select(_journal.flow, _journal.subject, _journal.origin, _journal.taken_in).where(chosen)
     # In this order: a file that had arrived, and is then no longer in the store, has its ending in the journal.
     rows = connection.execute(arrived.order_by(*BY_SITE_AND_TIME)).all()
     held, waiting = _unfinished(connection, arrived.with_only_columns(_journal.flow))
@@ -130,11 +130,11 @@ def describe_files(connection: sa.Connection, chosen: sa.ColumnElement[bool]) ->
 def _unfinished(connection: sa.Connection, flows: sa.Select[Any]) -> tuple[dict[str, str], set[str]]:
     """The flows that have something held, each with its cause, and those in which something waits."""
     held, waiting = {}, set()
-    for flow, held_at, reason, details in connection.execute(stored_in(flows, "flow", "held_at", "reason", "details")):
-        if held_at is None:
-            waiting.add(flow)
+    for row in connection.execute(stored_in(flows, "flow", "held_at", "reason", "details")):
+        if row.held_at is None:
+            waiting.add(row.flow)
         else:
-            held[flow] = short_cause(reason, details)
+            held[row.flow] = short_cause(row.reason, row.details)
     return held, waiting
 
 
