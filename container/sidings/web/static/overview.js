@@ -165,6 +165,8 @@ export function overviewPage(root) {
       held = status.held ? (await look("failed_page", { limit: HELD_SHOWN })).held : [];
       ({ days = [], problem } = await latestDays());
     }
+    // The operator may have left meanwhile, and then the picture has no width to fill.
+    if (!root.isConnected) return;
     if (problem) status.problems.push(problem);
     const hasPicture = status.endpoints.length + status.unprovided.length + status.queues.length > 0;
     draw(
