@@ -37,7 +37,7 @@ class GroupingLoader(Loader):
         self._lock = threading.Condition()
 
     def load(self, order: Order) -> Outcome:
-        if order.file.size > _SMALL_BYTES or order.rejects or order.dry_run or order.only_new:
+        if order.file.size > _SMALL_BYTES or order.rejects or order.dry_run or order.only_new or order.first_load:
             return super().load(order)
         ticket = _Ticket(order)
         if group := self._join(ticket):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import UTC, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from sidings.api import Rejected
 from sidings_components.job.fingerprints import Fingerprint, RowHashes
+from sidings_components.job.notes import Notes
 from sidings_components.job.orders import Order
 from sidings_kit.databases import receipts
 from sidings_kit.databases.receipts import RECEIPTS, Issued, Receipt, key_of
@@ -105,6 +106,8 @@ class History:
     def concerns(self, hashes: RowHashes, rows: Fingerprint, replaced: Sequence[Issued] = ()) -> list[Concern]:
         """The gravest first. `replaced` are the receipts whose rows this file takes the place of."""
         mode = self._order.rules.mode
+        if self._order.first_load:
+            return self._concerns_of_replay(hashes, rows, replaced, self._order.first_load)
         latest = self._latest() if mode == "upsert" else replaced
         newer = [each for each in latest if self._is_newer(each)]
         found = [Concern("older", _OLDER.format(each.name), each) for each in newer[:1]]
@@ -118,6 +121,22 @@ class History:
         if same := next((each for each in related if self._is_same(each, rows)), None):
             return [duplicate_of(same, self._receipt)]
         return found if mode in ("upsert", "replace") else self._overlaps(related, hashes, rows)[:1]
+
+    def _concerns_of_replay(
+        self, hashes: RowHashes, rows: Fingerprint, replaced: Sequence[Issued], first: Notes
+    ) -> list[Concern]:
+        """Its receipt is gone, so its rows may have been sent again since. Its later versions will follow it."""
+        mode = self._order.rules.mode
+        if mode == "upsert" or not rows.loaded[1] or self._order.rules.allow_repeats:
+            return []
+        # An operator has ruled on the files before it. MySQL keeps whole seconds.
+        since = self._now.replace(microsecond=0) if first.was_confirmed else datetime.min
+        related = [each for each in self._related(rows) if each.received_utc >= since]
+        if mode == "replace":
+            related = [each for each in related if each not in replaced and not self._is_namesake(each)]
+        if same := next((each for each in related if self._is_same(each, rows)), None):
+            return [duplicate_of(same, self._receipt)]
+        return [] if mode == "replace" else self._overlaps(related, hashes, rows)[:1]
 
     def rows_loaded_before(self, hashes: RowHashes, rows: Fingerprint) -> int:
         """How many rows at the start an earlier file has brought."""
@@ -138,7 +157,7 @@ class History:
         """What this file's receipt must hold for later ones to be judged by it."""
         # A file that was let through out of order is the latest from now on.
         latest = self._latest() if self._order.rules.mode == "upsert" else replaced
-        taken = max([self._taken, *(each.taken + 1 for each in latest if each.taken)])
+        taken = max([self._taken, *(each.taken + 1 for each in latest if each.taken and not self._order.first_load)])
         entries = {"taken": taken} | {name: self._keys[name] for name in ("folder", "feed_key", "file_key")}
         if rows.loaded[1]:
             return entries | self._keys_of(rows) | {"fingerprint": msgspec.json.encode(rows).decode()}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import lru_cache
+from itertools import compress
 
 import sqlalchemy as sa
 
@@ -16,6 +17,7 @@ from sidings_components.job.mapping.checks import parts_in_use
 from sidings_components.job.mapping.writer import MappingWriter
 from sidings_components.job.orders import Order, Outcome
 from sidings_components.job.rejects import Rejects, RejectsFile
+from sidings_components.job.reports import REJECTED_BEFORE
 from sidings_components.job.rules import Rules
 from sidings_components.job.tables import Table, hold_columns
 from sidings_components.job.writing import BadRows, Writer, printable
@@ -23,9 +25,9 @@ from sidings_kit.databases import receipts
 from sidings_kit.databases.connections import Database
 from sidings_kit.databases.errors import Busy, Deadlock, WrongData
 from sidings_kit.databases.receipts import Issued, Receipt
-from sidings_kit.records.batches import Batch
+from sidings_kit.records.batches import BadRow, Batch, ListBatch
 from sidings_kit.records.delimited.layout import LayoutFinder
-from sidings_kit.records.faults import Flaw, NoHeader, Refused, Unreadable
+from sidings_kit.records.faults import Flaw, NoHeader, Refused, Unreadable, counted
 from sidings_kit.records.file import FileReader
 from sidings_kit.records.matching import Matcher
 from sidings_kit.records.values.columns import Undecided
@@ -114,7 +116,7 @@ class Load:
     def _look_ahead(self, reader: FileReader) -> None:
         """Judges the file before any of it is written."""
         with closing(self._hashes(reader)) as hashes:
-            for batch in reader.batches(lambda _: None):
+            for batch in self._batches(reader, lambda _: None):
                 hashes.add(batch)
             with self._database.transaction() as connection:
                 if not self._issue(connection) and (history := self._history(connection)):
@@ -128,7 +130,7 @@ class Load:
         to_file = None if order.dry_run else order.rejects
         rejects = RejectsFile(to_file, reader, order.file.name) if to_file else Rejects()
         with closing(
-            reader.batches(rejects.add, fast=not self._row_by_row, with_lines=order.rules.is_mapped)
+            self._batches(reader, rejects.add, fast=not self._row_by_row, with_lines=order.rules.is_mapped)
         ) as batches:
             try:
                 with self._database.transaction() as connection, ExitStack() as until_commit:
@@ -142,6 +144,25 @@ class Load:
             finally:
                 rejects.discard()
 
+    def _batches(
+        self, reader: FileReader, reject: Callable[[BadRow], None], *, fast: bool = True, with_lines: bool = False
+    ) -> Generator[Batch]:
+        """A replay that adds rows rejects what was rejected before, even if it would load now."""
+        first = self._order.first_load
+        lines = set(first.bad_lines if first and self._adds_rows else ())
+        with closing(reader.batches(reject, fast=fast and not lines, with_lines=with_lines)) as batches:
+            for batch in batches:
+                if lines and isinstance(batch, ListBatch):
+                    for source in (each for each in batch.sources if each.line in lines):
+                        reject(reader.bad_row(source, REJECTED_BEFORE))
+                    yield _without(lines, batch)
+                else:
+                    yield batch
+
+    @property
+    def _adds_rows(self) -> bool:
+        return self._order.rules.mode in (None, "insert")
+
     def _issue(self, connection: sa.Connection) -> Outcome | None:
         """The old outcome, if the order was done before."""
         order, rules = self._order, self._order.rules
@@ -149,14 +170,15 @@ class Load:
             return None
         # The same bytes are a repeat for certain only where rows are added, and the name is no part of them.
         has_parts = rules.parts_of_name or self._parts
-        may_repeat = order.again or rules.allow_repeats or rules.mode not in (None, "insert") or has_parts
+        is_confirmed = order.again or (order.first_load and order.first_load.was_confirmed)
+        may_repeat = is_confirmed or rules.allow_repeats or not self._adds_rows or has_parts
         earlier = receipts.issue(connection, self._receipt, may_repeat=bool(may_repeat), now=order.now)
         if earlier is None:
             return None
         if earlier.id != self._receipt.id:
             raise Unconfirmed(order, [duplicate_of(earlier, self._receipt)])
         if earlier.sha256 == self._receipt.sha256:
-            return Outcome(self._table.label, earlier.rows_written, earlier.rows_rejected)
+            return Outcome(self._table.label, earlier.rows_written, earlier.rows_rejected, receipt=earlier.id)
         if order.again or order.only_new:
             raise _OtherContent
         cause = "was loaded{when} with other content, before the node's home was restored"
@@ -182,7 +204,9 @@ class Load:
         if history and order.rules.mode == "replace":
             until_commit.enter_context(turn)
             replaced = history.supersede()
-        deleted = writer.delete(replaced)
+        # Its own rows may be there without their receipt, if that was deleted or restored apart from them.
+        own = order.first_load and order.rules.mode == "replace" and replace(self._receipt, id=order.first_load.receipt)
+        deleted = writer.delete([*replaced, own] if own else replaced)
         writer.write(batches, leave_out=self._loaded_before, row_by_row=self._row_by_row)
         if history and order.rules.mode != "replace":
             until_commit.enter_context(turn)
@@ -193,6 +217,7 @@ class Load:
         rows = hashes.fingerprint(reader.names, reader.has_line_end, rejects.first_cells)
         if history:
             self._judge(history, reader, hashes, rows, replaced)
+        self._judge_replay(rejects)
         changes = writer.run_statements()
         if history and not order.dry_run:
             receipts.count(connection, self._receipt, writer.loaded, rejects.rows, history.entries(rows, replaced))
@@ -210,6 +235,9 @@ class Load:
             rejects.flaws,
             reader.notices(),
             changes,
+            self._receipt.id,
+            rejects.bad_lines,
+            rejects.ruled_lines,
         )
 
     def _history(self, connection: sa.Connection) -> History | None:
@@ -238,6 +266,24 @@ class Load:
                 concerns.append(Concern("cut", f"may be cut short: its last line has no line end, and {sign}"))
         if concerns:
             raise Unconfirmed(order, concerns)
+
+    def _judge_replay(self, rejects: Rejects) -> None:
+        """It must add no row that its first load left out."""
+        order, first = self._order, self._order.first_load
+        if not first or order.again or not self._adds_rows:
+            return
+        if first.only_new and not self._loaded_before:
+            cause = "had only its new rows loaded, and no file that brought the others is found now"
+        elif first.rejected > rejects.rows:
+            cause = f"had {counted(first.rejected, 'row')} rejected, which may have been sent again, and would load now"
+        else:
+            return
+        raise Unconfirmed(order, [Concern("similar", cause)])
+
+
+def _without(lines: set[int], batch: ListBatch) -> ListBatch:
+    stays = [each.line not in lines for each in batch.sources]
+    return ListBatch([list(compress(each, stays)) for each in batch.columns], list(compress(batch.sources, stays)))
 
 
 class _OtherContent(Exception):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from sidings_components.job.notes import Notes
 from sidings_components.job.rules import Rules
 from sidings_kit.records.faults import Flaw, counted
 from sidings_kit.records.file import InputFile
@@ -36,6 +37,8 @@ class Order:
     """Gives the ids of the earlier files of its name and origin that are held."""
     parts: Mapping[str, str] = field(default_factory=dict)
     """Those of the file's name."""
+    first_load: Notes | None = None
+    """If this is a replay."""
 
     @property
     def identity(self) -> list[str]:
@@ -67,6 +70,10 @@ class Outcome:
     notices: Sequence[str] = ()
     statements: Sequence[int] = ()
     """How many rows each changed."""
+    receipt: str = ""
+    bad_lines: Sequence[int] = ()
+    """Those that the reader or the database rejected."""
+    ruled_lines: Sequence[int] = ()
 
     @property
     def lines(self) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import os
 import pickle
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import tee
@@ -28,6 +29,7 @@ class Rejects:
     def __init__(self) -> None:
         self.rows = 0
         self.flaws: list[Flaw] = []
+        self.bad_lines, self.ruled_lines = array("q"), array("q")
         self._first: Source | None = None
         self._waiting: list[BadRow] = []
         self._postponed: SpooledTemporaryFile[bytes] | None = None
@@ -41,7 +43,7 @@ class Rejects:
         return self._first.cells if self._first else ()
 
     def add(self, bad: BadRow) -> None:
-        self._waiting.append(self._count(bad))
+        self._waiting.append(self._count(bad, self.bad_lines))
 
     def end_batch(self) -> None:
         """The reader finds a batch's bad rows first, and the database its own after: this puts them in order."""
@@ -61,7 +63,8 @@ class Rejects:
         ahead, postponed = tee(self._read_postponed())
         sources = reader.sources(line for line, _ in ahead)
         earlier = (BadRow(source, flaws) for source, (_, flaws) in zip(sources, postponed, strict=True))
-        for bad in heapq.merge(earlier, map(self._count, more), key=lambda each: each.source.line):
+        ruled = (self._count(each, self.ruled_lines) for each in more)
+        for bad in heapq.merge(earlier, ruled, key=lambda each: each.source.line):
             self._write(bad)
 
     def _read_postponed(self) -> Iterator[tuple[int, Sequence[Flaw]]]:
@@ -71,8 +74,9 @@ class Rejects:
             while True:
                 yield pickle.load(self._postponed)
 
-    def _count(self, bad: BadRow) -> BadRow:
+    def _count(self, bad: BadRow, lines: array[int]) -> BadRow:
         self.rows += 1
+        lines.append(bad.source.line)
         if not self._first or bad.source.line < self._first.line:
             self._first = bad.source
         if not self.is_full:

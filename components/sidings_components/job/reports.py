@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from sidings.api import Context, Message, Rejected, crash_point
 from sidings_components.job.orders import Order, Outcome
 from sidings_components.job.rejects import faults_beside
+from sidings_components.job.rules import Rules
 from sidings_kit.records.faults import counted
 
 OUTPUT = "rejects"
+REJECTED_BEFORE = "it was rejected when the file first loaded, and may have been sent again since."
 
 _MARK = "-rejected"
 _SUFFIXES = r"(?:\.[A-Za-z]\w{0,9}){0,2}$"
@@ -23,6 +25,13 @@ def report_name(name: str) -> str:
     """With `replace-by`, rejected rows must not pass for the file that they came from."""
     stem, suffixes = re.split(f"(?={_SUFFIXES})", name, maxsplit=1)
     return stem.encode()[:_LONGEST_STEM].decode(errors="ignore") + _MARK + suffixes
+
+
+def path_for(rules: Rules, receipt: str, name: str) -> Path | None:
+    """Where a file's rejected rows go. The name stays where it can, so that the fixed file meets the same rules."""
+    name = PurePosixPath(name).name
+    kept_as = (report_name(name) if rules.replace_by else name).lstrip(".") or "rows.csv"
+    return rules.rejects and rules.rejects / receipt / kept_as
 
 
 def refuse_report(order: Order) -> None:

@@ -15,7 +15,7 @@ from sidings_components.job.sinks import SINKS, Sink
 from sidings_components.job.tables import Table
 from sidings_kit.databases.connections import Database
 from sidings_kit.databases.errors import WrongData
-from sidings_kit.databases.receipts import Issued
+from sidings_kit.databases.receipts import Issued, Receipt
 from sidings_kit.records.batches import Batch, ListBatch
 from sidings_kit.records.faults import Flaw, Unreadable, counted
 from sidings_kit.records.file import FileReader
@@ -44,7 +44,7 @@ class Writer:
         self.skipped = 0
         """Rows that were left out, or that a trigger dropped."""
 
-    def delete(self, replaced: Sequence[Issued]) -> int:
+    def delete(self, replaced: Sequence[Issued | Receipt]) -> int:
         """The rows that came with these receipts, if the table marks them."""
         marks = self._order.rules.marks_of_file if self._table.is_stored else []
         deleted = 0

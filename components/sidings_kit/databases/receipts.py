@@ -20,6 +20,7 @@ from sidings.api import Rejected, crash_point
 from sidings_kit.databases.connections import LOCK_SECONDS, Database, create_table
 from sidings_kit.databases.errors import Busy, Deadlock
 
+_IDS_PER_QUERY = 500
 _MSSQL_KEY = "sidings_receipts_content"
 RECEIPTS = sa.Table(
     "sidings_receipts",
@@ -152,6 +153,18 @@ def exist(connection: sa.Connection) -> bool:
 def are_current(connection: sa.Connection) -> bool:
     nothing = sa.text(f"SELECT * FROM {RECEIPTS.name} WHERE 1 = 0")
     return exist(connection) and _FORMAT_2[-1].name in map(str.lower, connection.execute(nothing).keys())
+
+
+def missing(database: Database, ids: Sequence[str]) -> set[str]:
+    """Those that have no receipt."""
+    gone = set(ids)
+    if database.lacks_file:
+        return gone
+    with database.transaction(read_only=True) as connection:
+        for start in range(0, len(ids), _IDS_PER_QUERY) if exist(connection) else ():
+            some = RECEIPTS.c.id.in_(ids[start : start + _IDS_PER_QUERY])
+            gone.difference_update(connection.scalars(sa.select(RECEIPTS.c.id).where(some)))
+    return gone
 
 
 def issue(
