@@ -121,6 +121,8 @@ def check_entries(entries: list[zipfile.ZipInfo], limit: int) -> None:
     if sum(each.file_size for each in entries) > limit:
         raise too_large(limit)
     for each in entries:
+        if each.header_offset < 0:
+            raise Unreadable(Flaw(None, "", "the zip is damaged. Have it sent again."))
         if each.flag_bits & 1:
             raise Unreadable(Flaw(None, "", "the zip is encrypted. Pack the file without a password."))
         if each.compress_type not in _METHODS:

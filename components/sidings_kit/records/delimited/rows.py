@@ -127,6 +127,8 @@ class RowSplitter:
                 f"the row has {len(cells)} fields, not {len(names)}. {self._layout.syntax.too_many_fields} "
                 f"If it is a column without a name, name it #{len(cells)} in the setting ignore or rename."
             )
+            if len(names) == 1 and self._layout.header:
+                cause += f" If {quoted(names[0])} is a title, match it with the setting skip."
             return [Flaw(line, "", cause, ["ignore", "rename"])]
         flaws = []
         for index, (name, cell) in enumerate(zip(names, cells, strict=False)):

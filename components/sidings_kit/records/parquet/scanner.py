@@ -81,6 +81,7 @@ class ParquetScanner(Scanner):
                 for batch in file.iter_batches(rows, [group], use_threads=False):
                     if (unpacked := unpacked + sum(map(_text_bytes, batch.columns))) > limit:
                         raise too_large(limit)
+                    batch.validate(full=True)
                     done += batch.num_rows
                     self.content.progress(self.content.size * done // file.metadata.num_rows)
                     yield batch
@@ -108,18 +109,21 @@ class ParquetScanner(Scanner):
         try:
             texts = as_cells(values).to_pylist()
         except (Declined, pa.ArrowException):
-            texts = list(map(_text, values.to_pylist()))
+            texts = list(map(_text, values))
         cells = [
             "" if each is None else each if isinstance(each, Broken) else kind(each) or EMPTY_TEXT for each in texts
         ]
         return [screened(each, self.rules.limits[0]) for each in cells]
 
 
-def _text(value: Any) -> str | None:
+def _text(scalar: Any) -> str | None:
     try:
+        value = scalar.as_py()
         return None if value is None else value.decode() if isinstance(value, bytes) else as_text(value)
     except UnicodeDecodeError:
         return Broken(value.decode(errors="replace"), "is binary, and not text in UTF-8")
+    except (ValueError, OverflowError):
+        return Broken("", "holds a time that is out of range, or finer than a microsecond")
 
 
 def _class_of(of: Any) -> Any:
