@@ -3,6 +3,7 @@
 import json
 import urllib.error
 import urllib.request
+import zipfile
 
 import pytest
 
@@ -10,6 +11,7 @@ import archives
 from flow_files import write_flows
 from processes import EXAMPLES
 from servers import wait_until
+from sidings.testing.cases import run_cases
 
 
 def test_hot_deploy_follows_a_flow_and_its_files(node):
@@ -57,3 +59,20 @@ def test_the_webhook_over_http(live_node, sqlite):
     wait_until(lambda: not any(each["waiting"] for each in live_node.ask("status")["endpoints"]))
     assert [each.json["sku"] for each in live_node.take("DOWNLOADS")] == ["002"]
     assert sqlite.run("SELECT * FROM order_lines") == [("A", "Ada", "001", 2)]
+
+
+def test_a_packaged_flow_is_a_standard_archive_that_passes_the_same_cases(site):
+    assert "--set DatabaseUrl=" in site.run("new", "webhook", "hook").stdout
+    site.run("package", "hook", "-o", "hook.zip")
+    with zipfile.ZipFile(site.folder / "hook.zip", "a") as archive:
+        assert {"META-INF/jbi.xml", "orders.sql.zip"} < set(archive.namelist())
+        assert not [name for name in archive.namelist() if name.endswith(".yaml")]
+        archive.write(site.folder / "hook/cases.txt", "cases.txt")
+    assert {each.failure for each in run_cases(site.folder / "hook.zip")} == {""}
+    assert site.json("inspect", "hook/webhook.yaml")["units"][1]["name"] == "orders:validation"
+
+
+def test_the_schema_knows_a_component_from_an_archive(node, tmp_path):
+    node.install(archives.write(tmp_path / "greeter.zip", archives.greeter("greeter", "one")))
+    schema = json.loads(node.ask("schema", component="flows")["text"])
+    assert {"greeter", "split"} < schema["definitions"]["steps"]["else"]["properties"].keys()

@@ -37,7 +37,7 @@ def test_a_scalar_stays_as_written(node, tmp_path, written, value):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_is_read(node, tmp_path, encoding):
-    text = "---\r\nflows:\r\n  a:\r\n    steps:\r\n    - jq:\r\n        program: '\"é\"'  \r\n"
+    text = "---\r\ndescription: a\u00a0b\r\nflows:\r\n  a:\r\n    steps:\r\n    - jq:\r\n        program: '\"é\"'  \r\n"
     (tmp_path / "a.YML").write_bytes(text.encode(encoding))
     node.deploy(tmp_path / "a.YML")
     assert node.call("a", "{}").json == "é"

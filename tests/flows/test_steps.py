@@ -71,6 +71,18 @@ def test_a_reply_from_outside_keeps_the_headers_or_gives_way_to_the_request(node
     assert message.properties["shop"] == "lyon"
 
 
+def test_a_step_that_sends_and_replies_passes_on_once(node, deploy):
+    deploy(
+        """
+        a:
+          steps:
+            - sequence: {number-path: /doc/n}
+            - queue: {name: OUT}"""
+    )
+    assert node.call("a", "<doc/>").xml.findtext("n") == "0"
+    assert len(node.take("OUT")) == 1
+
+
 def test_a_caller_gets_the_last_reply_or_any_refusal(node, deploy):
     deploy(
         """

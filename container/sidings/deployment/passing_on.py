@@ -35,8 +35,9 @@ class _Handlers:
 
     def __init__(self, endpoint: Endpoint[Any], out: Output, settings: ProvidesSettings, *, is_binding: bool) -> None:
         self._out, self._settings, self._is_binding = out, settings, is_binding
+        self._sends_itself = _OUT in endpoint.needs_outputs
         # A binding with no reply has delivered the message. An engine with none has kept it, or filtered it out.
-        self._silence_passes = is_binding and _OUT not in endpoint.needs_outputs
+        self._silence_passes = is_binding and not self._sends_itself
         self._handle, self._handle_timer = endpoint.handle, endpoint.handle_timer
         self._handle_answer = endpoint.handle_answer
 
@@ -46,7 +47,8 @@ class _Handlers:
         # What comes from a queue that the provider reads, such as replies, is its own business.
         if watched.is_deferred or exchange.target.service == QUEUES:
             return
-        if watched.has_sent:
+        # One that sends to `out` itself may have had nothing to send. Its `reply` is still for the caller alone.
+        if watched.has_sent or (self._sends_itself and watched.has_replied):
             self._reply(exchange, step, watched.replies[-1] if watched.replies else None)
             return
         onward = self._onward(exchange.message, watched.replies)
@@ -96,13 +98,13 @@ class _WatchedStep:
     def __init__(self, step: Step, out: Output) -> None:
         self._step, self._out = step, out
         self.replies: list[Message] = []
-        self.has_sent = self.is_deferred = False
+        self.has_sent = self.has_replied = self.is_deferred = False
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._step, name)
 
     def reply(self, message: Message) -> None:
-        self.replies = [message]
+        self.replies, self.has_replied = [message], True
 
     def respond(self, message: Message) -> None:
         self.replies.append(message)

@@ -110,6 +110,9 @@ class UnitBuilder:
         for number, (port, own, target) in enumerate(sources, 1):
             name = "/".join(dict.fromkeys([self.assembly, self.unit.name])) + (f"#{number}" if number > 1 else "")
             address = Address(SOURCES, name)
+            if self.unit.name.startswith(f"{self.assembly}:"):
+                # A flow that is named after its file.
+                name = name.removeprefix(f"{self.assembly}/")
             self._add(component, component.class_for("consumer"), port, address, name, own, [target, *outputs])
 
     def _may_be_source(self, descriptor: Services, port: Port) -> bool:

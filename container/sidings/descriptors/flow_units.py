@@ -6,22 +6,14 @@ The elements carry the lines of the YAML, so all that reads units reports those.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from lxml import etree
 
-from sidings.descriptors.archives import (
-    STANDARD_DESCRIPTOR,
-    Archive,
-    Tree,
-    Unpacker,
-    files_beside_flows,
-    inside,
-    zipped,
-)
+from sidings.descriptors.archives import STANDARD_DESCRIPTOR, Tree, files_beside_flows, inside, zipped
 from sidings.descriptors.flows import NAME, PROVIDING, SENDING, TO, TO_KEYS, Flow, FlowReader, Flows, FlowStep
 from sidings.descriptors.jbi import JBI, SIDINGS, XML_SPACE, Component, ShortStep
 from sidings.descriptors.problems import DescriptorError, Problem, refuse_errors, suggestion
@@ -108,18 +100,17 @@ def write_out(flows: Flows, folder: Path, components: Iterable[Component]) -> Wr
     return written
 
 
-def as_units(tree: Tree, unpacker: Unpacker, components: Callable[[], Iterable[Component]]) -> Tree:
-    """A file of flows as the standard JBI archive that it is short for. Any other tree stays as it is."""
+def archive_of(tree: Tree, components: Iterable[Component]) -> bytes:
+    """The standard JBI archive that a file of flows is short for."""
     if not isinstance(tree.descriptor, Flows):
-        return tree
-    written, files = write_out(tree.descriptor, tree.root, components()), files_beside_flows(tree)
+        raise DescriptorError(tree.descriptor.problem("this is no file of flows."))
+    written, files = write_out(tree.descriptor, tree.root, components), files_beside_flows(tree)
     refuse_errors(written.problems)
     units = {
         unit.artifact: zipped({**files, STANDARD_DESCRIPTOR: _document(unit.descriptor)}, tree.label)
         for unit in written.units
     }
-    content = zipped({**units, STANDARD_DESCRIPTOR: _document(written.assembly)}, tree.label)
-    return unpacker.open(Archive(content, tree.descriptor.file, tree.descriptor.name))
+    return zipped({**units, STANDARD_DESCRIPTOR: _document(written.assembly)}, tree.label)
 
 
 def _document(root: Element) -> bytes:

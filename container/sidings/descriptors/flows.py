@@ -14,6 +14,7 @@ from sidings.descriptors.yaml_tree import Fields, Items, Node, Text, listed, rea
 
 NAME = re.compile(r"[^\W\d][\w-]{0,79}")
 TO = "to"
+_NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def is_flows(file_name: str) -> bool:
@@ -109,8 +110,10 @@ class FlowReader:
         return node
 
     def text(self, node: Node, key: str) -> Text:
-        if not isinstance(node, Text) or not node.value or not node.value.replace("\n", "").isprintable():
-            raise self.refusal(node.line, f'"{key}" takes one text. Put it in quotes if it begins with {{ or [.')
+        if not isinstance(node, Text) or not node.value:
+            raise self.refusal(node.line, f'"{key}" needs one text. Put it in quotes if it begins with {{, [ or #.')
+        if _NOT_IN_XML.search(node.value):
+            raise self.refusal(node.line, f'"{key}" holds a control character.')
         return node
 
     def name(self, text: str, line: int) -> str:

@@ -1,6 +1,8 @@
 import re
 import shutil
 import tempfile
+from base64 import b64decode
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from sidings.cli.options import EXISTING, as_json
 from sidings.cli.output import print_json, print_text, say
 from sidings.deployment.refusals import WrongUsage
 from sidings.descriptors import archives, jbi
+from sidings.descriptors.flows import is_flows
 from sidings.descriptors.problems import DescriptorError, refuse_errors
 from sidings.plugins import Catalog, pip_installed
 
@@ -24,7 +27,7 @@ def _examples() -> Path:
 
 
 def _example_names() -> list[str]:
-    return sorted(each.parent.name for each in _examples().glob("*/jbi.xml"))
+    return sorted({each.parent.name for name in ("jbi.xml", "*.yaml") for each in _examples().glob(f"*/{name}")})
 
 
 @click.command()
@@ -32,6 +35,8 @@ def _example_names() -> list[str]:
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path), metavar="DIR")
 def new(example: str, folder: Path) -> None:
     """Copy an example assembly, or the start of a component, to a new folder.
+
+    For a flow that loads files like one of yours, see `sidings new flow --help`.
 
     \b
       sidings new central my-job
@@ -47,7 +52,8 @@ def new(example: str, folder: Path) -> None:
             f"Made the component {name} in {folder}. Next: pytest {folder}, then sidings install {folder}"
         )
     shutil.copytree(_examples() / example, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
-    texts = "".join(file.read_text(encoding="utf-8") for file in sorted(folder.rglob("jbi.xml")))
+    files = sorted([*folder.rglob("jbi.xml"), *folder.glob("*.yaml")])
+    texts = "".join(file.read_text(encoding="utf-8") for file in files)
     needed = "".join(f" --set {name}=…" for name in dict.fromkeys(re.findall(r"\$\{([\w.-]+)\}", texts)))
     return print_text(f"Copied {example} to {folder}. Next: sidings run {folder}{needed}")
 
@@ -74,20 +80,29 @@ def _new_component(folder: Path) -> str:
     return name
 
 
+def _as_units(client: Client, path: Path) -> archives.Archive:
+    """Flows are written out by the node, which also knows the components that came in archives."""
+    archive = archives.pack(path)
+    if not is_flows(archive.label):
+        return archive
+    return replace(archive, content=b64decode(client.ask("package", archive=archive)["content"]))
+
+
 @click.command()
-@click.argument("folder", type=EXISTING, metavar="DIR")
+@click.argument("folder", type=EXISTING, metavar="SOURCE")
 @click.option(
     "-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The archive to write."
 )
-def package(folder: Path, output: Path) -> None:
-    """Build a standard JBI archive from a source folder.
+@click.pass_obj
+def package(client: Client, folder: Path, output: Path) -> None:
+    """Build a standard JBI archive from a source folder, or a file of flows.
 
     \b
       sidings package central -o central.zip
     """
     with tempfile.TemporaryDirectory() as scratch:
         unpacker = archives.Unpacker(Path(scratch))
-        tree = unpacker.open(archives.pack(folder))
+        tree = unpacker.open(_as_units(client, folder))
         if output.resolve().is_relative_to(folder.resolve()):
             # Or each archive would hold the one before it.
             (tree.root / output.resolve().relative_to(folder.resolve())).unlink(missing_ok=True)
@@ -121,10 +136,10 @@ def _describe(descriptor: jbi.Descriptor) -> dict[str, Any]:
     return found | {"problems": [str(each) for each in descriptor.problems]}
 
 
-def _inspect_archive(path: Path) -> dict[str, Any]:
+def _inspect_archive(archive: archives.Archive) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         unpacker = archives.Unpacker(Path(scratch))
-        tree = unpacker.open(archives.pack(path))
+        tree = unpacker.open(archive)
         found = _describe(tree.descriptor)
         entries = tree.descriptor.units if isinstance(tree.descriptor, jbi.Assembly) else ()
         for entry, unit in zip(entries, found["units"], strict=True):
@@ -145,10 +160,11 @@ def _shown(address: dict[str, str]) -> str:
 @click.command()
 @click.argument("file", type=EXISTING)
 @as_json
-def inspect(file: Path, as_json: bool) -> None:
+@click.pass_obj
+def inspect(client: Client, file: Path, as_json: bool) -> None:
     """Show any JBI descriptor or archive, whether or not Sidings can run it."""
     is_lone = file.is_file() and file.suffix.lower() == ".xml"
-    found = _describe(archives.read_file(file, str(file))) if is_lone else _inspect_archive(file)
+    found = _describe(archives.read_file(file, str(file))) if is_lone else _inspect_archive(_as_units(client, file))
     if as_json:
         return print_json(found)
     catalog = Catalog(pip_installed())
@@ -174,7 +190,8 @@ def inspect(file: Path, as_json: bool) -> None:
 def schema(client: Client, component: str, markdown: bool) -> None:
     """Print the XSD of a component's settings, for editors.
 
-    COMPONENT may also be `unit`, for the settings that every provides and consumes takes.
+    COMPONENT may also be `unit`, for the settings that every provides and consumes takes, or `flows`, for the
+    JSON Schema of a file of flows.
 
     \b
       sidings schema job > job.xsd
