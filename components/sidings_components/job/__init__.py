@@ -21,5 +21,6 @@ def sidings_provider() -> type[Provider[Any]]:
 @hook
 def sidings_commands() -> Sequence[click.Command]:
     from sidings_components.job.commands import load, receipts_ddl, start_afresh
+    from sidings_components.job.sampling.command import new_flow
 
-    return [load, receipts_ddl, start_afresh]
+    return [load, new_flow, receipts_ddl, start_afresh]

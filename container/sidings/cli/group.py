@@ -56,6 +56,14 @@ class _Sidings(click.Group):
         offered = _announced()[cmd_name].call("sidings_commands") if cmd_name in _announced() else ()
         return next((_with_home(each) for each in offered or () if each.name == cmd_name), None)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """A component adds a kind to one of our commands by announcing two words, such as `new flow`."""
+        if len(args) > 1 and (both := " ".join(args[:2])) in _announced():
+            args = [both, *args[2:]]
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         # From the descriptors, so that help imports no component.
         summaries = {name: component.descriptor.commands[name] for name, component in _announced().items()}

@@ -1,0 +1,1 @@
+"""`sidings new flow`: reads one real file, and writes a flow that loads files like it."""
