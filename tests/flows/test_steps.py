@@ -83,6 +83,18 @@ def test_a_step_that_sends_and_replies_passes_on_once(node, deploy):
     assert len(node.take("OUT")) == 1
 
 
+def test_a_summary_of_nothing_sent_is_for_the_caller_alone(node, deploy, sqlite):
+    sqlite.run("CREATE TABLE prices (shop TEXT)")
+    deploy(f"""
+        a:
+          steps:
+            - sql: {{url: "{sqlite.url}", statement: SELECT shop FROM prices, result: csv, split-by: shop}}
+            - queue: {{name: OUT}}""")
+    node.send("a", "{}")
+    assert node.call("a", "{}").json["files"] == 0
+    assert (node.take("OUT"), node.held()) == ([], [])
+
+
 def test_a_caller_gets_the_last_reply_or_any_refusal(node, deploy):
     deploy(
         """

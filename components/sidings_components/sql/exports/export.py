@@ -138,8 +138,7 @@ def hand_over(files: Sequence[Exported], request: Message, step: Step, *, is_spl
         else:
             step.respond(message)
     rows, guarded = sum(each.rows for each in files), sum(each.guarded for each in files)
-    # In a flow, a reply with no sends beside it would go on to the next step.
-    if is_split and files:
+    if is_split:
         step.reply(reply_to(request).with_json({"files": len(files), "rows": rows, "guarded": guarded}))
     step.note(f"exported {_counted(rows, 'row')} in {_counted(len(files), 'file')}")
     if guarded:
