@@ -84,6 +84,7 @@ class Browser:
         self.press(text)
 
     def retype_fault(self, text, number=1):
+        self.run("scrollTo(0, 0)")
         self.find(f".reason li:nth-child({number}) .jump").click()
         self.press(text)
 
