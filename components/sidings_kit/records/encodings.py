@@ -61,7 +61,7 @@ def find_encoding(stream: BinaryIO, declared: str | None) -> str:
     if start.startswith(codecs.BOM_UTF8):
         return "utf-8"
     if declared:
-        return _with_byte_order(declared, start)
+        return "utf-8" if _is_resaved_as_utf_8(declared, start, stream) else _with_byte_order(declared, start)
     # UTF-16 has a NUL in each line, and cannot be cut into lines before it is decoded.
     sample = start if b"\0" in start else _first_lines_not_ascii(start, stream)
     if not sample:
@@ -85,6 +85,18 @@ def find_encoding(stream: BinaryIO, declared: str | None) -> str:
     if scores.get(best, 0) > scores.get(WESTERN, 0) * _CLEARLY_HIGHER:
         _refuse_if_it_differs(sample, best)
     return WESTERN
+
+
+def _is_resaved_as_utf_8(declared: str, start: bytes, stream: BinaryIO) -> bool:
+    """A code page that is set for a shop would garble its files from the day on which its program is updated."""
+    if codecs.lookup(declared).name.startswith("utf"):
+        return False
+    try:
+        letters = "".join(each for each in _first_lines_not_ascii(start, stream).decode() if not each.isascii())
+    except UnicodeDecodeError:
+        return False
+    # A few bytes can be valid UTF-8 by chance, but then they do not give letters of that code page, of one byte each.
+    return any(len(each.encode(declared, "ignore")) == 1 for each in set(letters)) or len(set(letters)) > 5
 
 
 def _with_byte_order(encoding: str, start: bytes) -> str:

@@ -106,3 +106,10 @@ def test_only_an_encoding_that_was_detected_and_is_not_unicode_is_reported(sqlit
         ["Windows-1252", "", "", ""],
         {("Crème brûlée",)},
     )
+
+
+@pytest.mark.parametrize(("page", "words"), [*OTHERS.values(), ("cp1252", "Café"), ("cp1250", "PÓŁ")])
+def test_a_shop_that_moves_to_utf_8_is_not_garbled_by_its_setting(page, words):
+    for real in (page, "utf-8"):
+        content = f"word\n{words}\n".encode(real)
+        assert content.decode(find_encoding(io.BytesIO(content), page)) == f"word\n{words}\n"
