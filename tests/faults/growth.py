@@ -17,8 +17,12 @@ def is_pruned(store):
 
 def measure(node, store):
     process = Path(f"/proc/{node.pid}")
+    blocks, allocated, by_sqlite = node.heap()
     found = {
         "memory in KiB": int(re.search(r"RssAnon:\s+(\d+)", (process / "status").read_text())[1]),
+        "Python's blocks": blocks,
+        "SQLite's memory in KiB": by_sqlite // 1024,
+        "other allocated memory in KiB": (allocated - by_sqlite) // 1024,
         "threads": len(list((process / "task").iterdir())),
         "open files": len(list((process / "fd").iterdir())),
         "lasting rows": sum(map(store.count, set(sa.inspect(store.engine).get_table_names()) - PRUNED)),
@@ -34,4 +38,4 @@ def measure(node, store):
 
 
 def what_grew(before, after):
-    return [name for name in before if after[name] - before[name] > ALLOWED[name]]
+    return [name for name in ALLOWED if name in before and after[name] - before[name] > ALLOWED[name]]

@@ -3,6 +3,8 @@
 An order is a line of JSON on the standard input, and so is its answer on the standard output. See `launching.py`.
 """
 
+import _sqlite3
+import ctypes
 import gc
 import importlib
 import json
@@ -22,7 +24,7 @@ import sidings
 import sidings_components
 import sidings_kit
 from sidings.cli import main
-from sidings.store import changes
+from sidings.store import writing
 from sidings_kit.databases import receipts
 
 LIBRARIES = [
@@ -36,7 +38,7 @@ LIBRARIES = [
 ]
 # pyarrow starts threads, which a fork would lose. The others do work when they are imported.
 NOT_IMPORTED = ("arrow", "__main__", "env")
-SAFEGUARDS = {"receipts": (receipts, "issue"), "the drop of repeats": (changes, "_mark_repeats")}
+SAFEGUARDS = {"receipts": (receipts, "issue"), "the drop of repeats": (writing.Writer, "_mark_repeats")}
 
 
 def import_everything():
@@ -75,6 +77,23 @@ def follow_clock(file):
     time.time_ns = lambda: nanoseconds() + error[0] * 10**9
 
 
+def tell_heap(*_):
+    """Logs what is in use. The memory of the process also has what the allocators keep for later."""
+
+    class Mallinfo(ctypes.Structure):
+        _fields_ = [
+            (name, ctypes.c_size_t)
+            for name in ["arena", "_1", "_2", "_3", "hblkhd", "_5", "_6", "uordblks", "_8", "_9"]
+        ]
+
+    gc.collect()
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = Mallinfo
+    heap, sqlite = mallinfo(), ctypes.CDLL(_sqlite3.__file__).sqlite3_memory_used
+    sqlite.restype = ctypes.c_int64
+    os.write(2, f"[heap {sys.getallocatedblocks()} {heap.uordblks + heap.hblkhd} {sqlite()}]\n".encode())
+
+
 def set_constant(dotted_name, value):
     """Brings a limit within a test's reach."""
     module, _, name = dotted_name.rpartition(".")
@@ -82,7 +101,9 @@ def set_constant(dotted_name, value):
     setattr(sys.modules[module], name, value)
 
 
-def be_sidings(*, folder, environment, arguments, log, doom=None, without="", clock="", constants=None, caps=None):
+def be_sidings(
+    *, folder, environment, arguments, log, doom=None, without="", clock="", constants=None, caps=None, tells_heap=False
+):
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for stream in (1, 2):
         os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), stream)
@@ -91,9 +112,12 @@ def be_sidings(*, folder, environment, arguments, log, doom=None, without="", cl
     os.environ.update(environment)
     if doom is not None:
         die_at(doom)
+    if tells_heap:
+        signal.signal(signal.SIGUSR1, tell_heap)
     if without:
-        module, name = SAFEGUARDS[without]
-        setattr(module, name, lambda *_, **__: None)
+        owner, name = SAFEGUARDS[without]
+        assert hasattr(owner, name), f"{name} is gone"
+        setattr(owner, name, lambda *_, **__: None)
     if clock:
         follow_clock(clock)
     for name, value in (constants or {}).items():

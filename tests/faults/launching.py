@@ -90,6 +90,13 @@ class Victim:
         """The crash points that it "passed", or was "killed" at."""
         return set(re.findall(rf"\[{verb} (.+)\]$", self.log, re.MULTILINE))
 
+    def heap(self):
+        """Python's small blocks, and the bytes that malloc has given out, in all and to SQLite. Needs `tells_heap`."""
+        before = self.log.count("[heap ")
+        self._launcher.order([self.pid, signal.SIGUSR1])
+        wait_until(lambda: self.log.count("[heap ") > before)
+        return [int(each) for each in re.findall(r"\[heap (.+)\]", self.log)[-1].split()]
+
     def retry_suspects(self):
         """Lets go what was held only because it was in hand at eight kills. Returns how many that was."""
         ids = [each["id"] for each in self.ask("failed") if "The node died" in each["reason"]]

@@ -39,6 +39,9 @@ class MailToMail(Workload):
         with self.ledger.expecting({key: ["first", "second"] for key in keys}):
             self.account.deliver(*(mail(files=dict.fromkeys(keys, each)) for each in ("first", "second")))
 
+    def is_taken(self):
+        return "move_to" not in self._source or self.account.count() == 0
+
     def found(self):
         """A server gets a mail at least once, so a repeat with the same id counts as one."""
         by_id = {each["Message-ID"]: next(each.iter_attachments()) for each in self.smtp.mails}

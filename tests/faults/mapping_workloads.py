@@ -20,6 +20,7 @@ class Sales(Workload):
         for statement in (EXAMPLES / "sales/tables.sql").read_text().split(";")[:-1]:
             self.database.run(statement)
         flow = (EXAMPLES / "sales/sales.yaml").read_text().replace("${Inbox}", "${Inbox}\n        quiet-time: 10ms")
+        flow = flow.replace("${DatabaseUrl}", self.database.url)
         self.node.environment |= {"Inbox": str(self.inbox), "Outbox": str(self.outbox)}
         self.assemblies = [self.folder / "sales.yaml"]
         self.assemblies[0].write_text(flow.replace("{day}.csv", "{day}_{version}.csv") + _OUTPUT)

@@ -18,17 +18,17 @@ class PrivatePostgresql:
         if self._user:
             subprocess.run(["chown", self._user, folder], check=True)
         self._run("initdb", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--no-sync")
-        self._is_running = False
+        self.is_running = False
 
     def start(self):
         options = f"-p {self._port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
         self._run("pg_ctl", "start", "--wait", "--timeout=120", "--log", self._data.with_name("log"), "-o", options)
-        self._is_running = True
+        self.is_running = True
 
     def kill(self):
         """With no checkpoint, so that the next start recovers as from a crash."""
-        if self._is_running:
-            self._is_running = False
+        if self.is_running:
+            self.is_running = False
             self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
 
     def new_database(self, name):

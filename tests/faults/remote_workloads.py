@@ -32,6 +32,9 @@ class RemoteToRemote(Workload):
                 self.source.drop(f"{key}.txt", key.encode())
                 self.source.drop(f"{key}.txt.done", b"")
 
+    def is_taken(self):
+        return not self.source.names
+
     def found(self):
         return [(content.decode(), name) for name, content in self.target.files.items()]
 

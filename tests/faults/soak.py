@@ -15,13 +15,19 @@ from collections import Counter
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import file_servers
+import mail_servers
 from brokers import PrivateRabbit
-from faults import growth, workloads
+from faults import growth, sql_workloads, workloads
 from faults.launching import Launcher, NoAnswer, Victim
+from faults.mail_workloads import MailToMail
+from faults.mapping_workloads import Sales
 from faults.private_postgresql import PrivatePostgresql
+from faults.remote_workloads import RemoteToRemote
 from servers import Database
 
 AT_CENTRAL = ["Component", "Shop", "Invoices", "Sequence", "Resequence", "BulkRequest", "Records", "Quote"]
+WITH_OWN_DATABASE = [Sales, sql_workloads.FollowedBriefly, sql_workloads.Marked, sql_workloads.Prices]
 KEEP_SECONDS = 1
 MOST_CLOCK_ERROR = 3 * 3600
 PATIENCE = 180
@@ -52,7 +58,17 @@ class Soak:
         shop = Victim(launcher, folder / "lyon", SIDINGS_NODE="lyon", SIDINGS_STORE=store.url, **both)
         self.stores = {central: Database("sqlite", f"sqlite:///{central.home}/store.db"), shop: store}
         cleanup.enter_context(shop)
-        self.workloads = [getattr(workloads, name)(central, self.chance, tables, self.broker) for name in AT_CENTRAL]
+        mail = cleanup.enter_context(mail_servers.dovecot()).account(), cleanup.enter_context(mail_servers.Smtp())
+        self.workloads = [
+            *(
+                kind(central, self.chance, self.server.new_database(kind.__name__.lower()))
+                for kind in WITH_OWN_DATABASE
+            ),
+            MailToMail(central, self.chance, tables, *mail, move_to="Done"),
+            RemoteToRemote(central, self.chance, tables, cleanup.enter_context(file_servers.started("sftp"))),
+            # These come last, since each workload sets the placeholders for the broker and the database.
+            *(getattr(workloads, name)(central, self.chance, tables, self.broker) for name in AT_CENTRAL),
+        ]
         self.workloads.append(workloads.LinkedShop(shop, self.chance, tables))
         for node in self.stores:
             assemblies = [path for each in self.workloads if each.node is node for path in each.assemblies]
@@ -74,7 +90,7 @@ class Soak:
         """Equal stretches with no kill. The first lets caches and pools fill."""
         for node in self.stores:
             node.environment |= {f"SIDINGS_KEEP_{each}": f"{KEEP_SECONDS}s" for each in ("JOURNAL", "KEYS")}
-        self._restart(constants={"sidings.node.upkeep._PRUNE_EVERY": KEEP_SECONDS})
+        self._restart(tells_heap=True, constants={"sidings.node.upkeep._PRUNE_EVERY": KEEP_SECONDS})
         samples = {node: [] for node in self.stores}
         for _ in range(stretches):
             for _ in range(rounds):
@@ -86,6 +102,7 @@ class Soak:
                 if not _wait(lambda store=store: growth.is_pruned(store), 30):
                     self.faults.append(f"{node.folder.name}: the journal and the keys are not pruned")
                 samples[node].append(growth.measure(node, store))
+                _say(f"{node.folder.name}: {samples[node][-1]}")
         for node, series in samples.items():
             self._note_tracebacks(node)
             for name in series[0]:
@@ -102,6 +119,8 @@ class Soak:
             items = sum(len(items) or 1 for key, items in ledger.expected.items() if key not in ledger.unconfirmed)
             wrong = ", ".join(f"{len(faults.get(how, ()))} {how}" for how in ("lost", "doubled", "reordered"))
             print(f"{type(workload).__name__}: {items:,} results due; {wrong}")
+            if not items:
+                self.faults.append(f"{type(workload).__name__}: the node took none of its work")
             self.faults += [f"{type(workload).__name__}: {how}: {keys[:10]}" for how, keys in faults.items()]
         if not self.can_fill_disk:
             print("The full disk was left out: it needs the right to mount a tmpfs.")
@@ -125,14 +144,18 @@ class Soak:
                     self._disturb()
             if self.workloads[0].node.is_ready and self.counts["calls"] < 2 * self.counts["kills"]:
                 self.counts["calls"] += 1
-                self.chance.choice([each for each in self.workloads if each.needs_node]).feed()
+                self.chance.choice(self._feedable(needs_node=True)).feed()
             time.sleep(0.02)
+
+    def _feedable(self, *, needs_node):
+        possible = [each for each in self.workloads if self.server.is_running or not each.needs_database]
+        return [each for each in possible if each.needs_node == needs_node]
 
     def _within(self, seconds):
         return time.monotonic() + self.chance.uniform(0, seconds)
 
     def _disturb(self):
-        for workload in self.chance.sample([each for each in self.workloads if not each.needs_node], 2):
+        for workload in self.chance.sample(self._feedable(needs_node=False), 3):
             workload.feed()
         if self.chance.random() < 0.1 or not self.counts["clock jumps"]:
             self.counts["clock jumps"] += 1
@@ -190,12 +213,14 @@ class Soak:
         def has_all_arrived():
             self.counts["held after eight crashes, and retried"] += sum(node.retry_suspects() for node in self.stores)
             is_idle = not any(node.ask("status")["waiting"] for node in self.stores)
-            return is_idle and not any("lost" in each.faults() for each in self.workloads)
+            is_taken = all(each.is_taken() for each in self.workloads)
+            return is_taken and is_idle and not any("lost" in each.faults() for each in self.workloads)
 
         if not _wait(has_all_arrived):
             lost = {type(each).__name__: each.faults().get("lost", [])[:5] for each in self.workloads}
             statuses = [node.ask("status") for node in self.stores]
             waiting = [each for status in statuses for each in status["endpoints"] if each["waiting"] or each["down"]]
+            waiting += [type(each).__name__ for each in self.workloads if not each.is_taken()]
             raise SystemExit(f"The work did not end within {PATIENCE} s. Missing: {lost}. Waiting: {waiting}")
         for node in self.stores:
             self.faults += [

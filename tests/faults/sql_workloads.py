@@ -2,6 +2,8 @@
 
 import csv
 
+import sqlalchemy as sa
+
 from faults.workloads import Workload
 from processes import EXAMPLES
 
@@ -13,23 +15,25 @@ class Followed(Workload):
     """Rows go from one table to another. Each meal ends with a row whose id is lower than all before it."""
 
     way = "cursor: id"
+    needs_database = True
 
     def set_up(self):
         self.database.run("CREATE TABLE outbox (id INTEGER PRIMARY KEY, name TEXT, place INTEGER, sent INTEGER)")
         self.database.run("CREATE TABLE arrived (name TEXT, place INTEGER, arrival INTEGER)")
-        self.assemblies = [self.folder / "polled.yaml"]
+        name = type(self).__name__
+        self.assemblies = [self.folder / f"{name}.yaml"]
         self.assemblies[0].write_text(f"""
             flows:
-              polled:
+              {name}:
                 from:
                   sql:
-                    url: ${{DatabaseUrl}}
+                    url: {self.database.url}
                     query: SELECT id, name, place FROM outbox WHERE sent = 0
                     polling-period: 20ms
                     {self.way}
                 steps:
                   - sql:
-                      url: ${{DatabaseUrl}}
+                      url: {self.database.url}
                       statement: INSERT INTO arrived SELECT :name, :place, count(*) FROM arrived
                       parameter: [{{name: name, path: $Body/name}}, {{name: place, path: $Body/place, type: integer}}]
             """)
@@ -44,6 +48,21 @@ class Followed(Workload):
 
     def found(self):
         return self.database.run("SELECT name, place FROM arrived ORDER BY arrival")
+
+
+class FollowedBriefly(Followed):
+    """Looks back for a second. The late row has the meal's lowest id, in a transaction that commits last."""
+
+    way = "cursor: id\n" + " " * 20 + "look-back: 1s"
+
+    def feed(self):
+        key = self.new_key()
+        insert, first = "INSERT INTO outbox VALUES (:id, :key, :place, 0)", 10 * int(key[1:])
+        engine = self.database.engine.execution_options(isolation_level="READ COMMITTED")
+        with self.ledger.expecting({key: [1, 2, 3], f"{key} late": [0]}), engine.begin() as late:
+            late.execute(sa.text(insert), {"id": first, "key": f"{key} late", "place": 0})
+            for place in (1, 2, 3):
+                self.database.run(insert, id=first + place, key=key, place=place)
 
 
 class Marked(Followed):
@@ -64,18 +83,25 @@ class Marked(Followed):
 class Prices(Workload):
     """The example. One shop's file is too large to travel inside its message."""
 
+    needs_node = needs_database = True
+
     def set_up(self):
+        flow = (EXAMPLES / "prices/prices.yaml").read_text().replace("${DatabaseUrl}", self.database.url)
         self.assemblies = [self.folder / "prices.yaml"]
-        self.assemblies[0].write_text((EXAMPLES / "prices/prices.yaml").read_text().replace("out,", f"{self.outbox},"))
+        self.assemblies[0].write_text(flow.replace("out,", f"{self.outbox},"))
         self.database.run("CREATE TABLE prices (shop TEXT, sku TEXT, price INTEGER)")
         self.database.run("INSERT INTO prices VALUES ('large', :sku, 1)", sku="x" * 70_000)
-        self.ledger.expected["large"] = ["1"]
 
     def feed(self):
+        # Or each export would write the files of all meals so far.
+        for (shop,) in self.database.run("SELECT DISTINCT shop FROM prices WHERE shop <> 'large'"):
+            if (self.outbox / shop / "prices.csv").exists():
+                self.database.run("DELETE FROM prices WHERE shop = :shop", shop=shop)
         key = self.new_key()
-        with self.ledger.expecting({key: ["1", "2"]}):
+        with self.ledger.expecting({key: ["1", "2"], "large": ["1"]}):
             self.database.run("INSERT INTO prices VALUES (:key, 'a', 1), (:key, 'b', 2)", key=key)
             self.node.ask("send", service="prices", message={"content": b""})
+            self.ledger.unconfirmed.discard("large")
 
     def found(self):
         files = self.outbox.glob("*/prices.csv")

@@ -104,7 +104,7 @@ def faults_at_the_end(workload, *nodes):
     def is_done():
         for node in nodes:
             node.retry_suspects()
-        is_taken = not any(workload.inbox.iterdir()) and "lost" not in workload.faults()
+        is_taken = workload.is_taken() and "lost" not in workload.faults()
         return is_taken and not any(node.ask("status")["waiting"] for node in nodes)
 
     workload.mend()

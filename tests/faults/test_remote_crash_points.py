@@ -22,6 +22,6 @@ def test_each_file_arrives_once_and_is_archived(kind, points, victim, sqlite, mo
     with started(kind) as server:
         workload = RemoteToRemote(victim, random.Random(f"{SEED} {kind}"), sqlite, server)
         kill_at(sides(points), victim, workload.assemblies, workload)
-        wait_until(lambda: not (workload.source.names or victim.retry_suspects() or victim.ask("status")["waiting"]))
+        wait_until(lambda: workload.is_taken() and not (victim.retry_suspects() or victim.ask("status")["waiting"]))
         assert (workload.faults(), victim.ask("failed")) == ({}, [])
         assert workload.archived() == set(workload.ledger.expected)

@@ -26,6 +26,8 @@ class Workload:
     """The reasons for which it is right to hold something after a crash."""
     needs_node = False
     """Even with a broker, it can be fed only while the node runs."""
+    needs_database = False
+    """It is fed by way of its database."""
 
     def __init__(self, node, chance, database, broker=None):
         self.node, self.chance, self.database, self.broker = node, chance, database, broker
@@ -50,6 +52,10 @@ class Workload:
 
     def mend(self):
         """Ends a failure that `set_up` arranged."""
+
+    def is_taken(self):
+        """Whether the node has taken all that waited at the source."""
+        return not any(self.inbox.iterdir())
 
     def faults(self):
         return self.ledger.faults(self.found())
@@ -246,7 +252,7 @@ class Component(Workload):
     def feed(self):
         key = self.new_key()
         with self.ledger.expecting({key: [True]}):
-            self.node.ask("send", service="Stamp", message={"content": f'<order key="{key}"/>'.encode()})
+            self.node.ask("send", service="MyComponent", message={"content": f'<order key="{key}"/>'.encode()})
 
     def found(self):
         orders = [parse_xml(file.read_bytes()) for file in self.outbox.glob("*.xml")]
