@@ -17,6 +17,7 @@ _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
 _CALC_TYPE = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}value-type"
 _PARAGRAPH = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}p"
+_SPACES = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}s"
 _ERROR = re.compile(r"#[A-Z/0]+[!?]?|Err:[0-9]+")
 _CODE = re.compile(r"0[0-9][-0-9 ]*")
 
@@ -39,7 +40,7 @@ class OdsParts:
                     for across, cell in _filled(element):
                         rows, columns = row, max(columns, across.stop)
                         check_extent(name, rows + cells_before // columns, columns)
-                        characters += len(down) * len(across) * sum(map(len, [*cell.itertext(), *cell.values()]))
+                        characters += len(down) * len(across) * _length(cell)
                         if characters > limit:
                             raise too_large(limit)
                         _mark(self._marks[name], down, across, cell)
@@ -57,6 +58,12 @@ def _filled(row: Element) -> Iterator[tuple[range, Element]]:
         across = range(column, column := column + _count(cell, "columns-repeated"))
         if len(cell) or cell.get(_TYPE) or cell.get(f"{_TABLE}formula"):
             yield across, cell
+
+
+def _length(cell: Element) -> int:
+    """A run of spaces is stored as a count."""
+    spaces = sum(abs(int(count)) for each in cell.iter(_SPACES) for count in each.values())
+    return spaces + sum(map(len, [*cell.itertext(), *cell.values()]))
 
 
 def _mark(marks: Marks, down: range, across: range, cell: Element) -> None:

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from zipfile import ZipFile
 
+from lxml import etree
+
 from sidings.api import Element, parse_xml
 from sidings_kit.records.unpacking import too_large
 from sidings_kit.records.workbooks.marks import CELL_LIMIT, Marks, Place, check_extent, code_pattern, unsaved
@@ -16,7 +18,7 @@ from sidings_kit.records.workbooks.marks import CELL_LIMIT, Marks, Place, check_
 _READ_BYTES = 2**22
 _PREFIX = re.compile(rb"<(\w+:|)worksheet\b")
 _REFERENCE = re.compile(rb"""\sr=["']([A-Z]{1,3})([0-9]{1,9})["']""")
-_FILLED = re.compile(_REFERENCE.pattern + rb"[^>]*(?<!/)>")
+_ANY_REFERENCE = re.compile(r"([A-Z]{0,9})([0-9]*)")
 _SHARED_TEXT = re.compile(rb"<(?:\w+:)?si\b")
 _SHARED_CELL = re.compile(rb"""t=["']s["'][^>]*>\s*<(?:\w+:)?v>([0-9]+)""")
 _IS_TEXT = re.compile(rb"""\st=["']str["']""")
@@ -45,7 +47,7 @@ class XlsxParts:
         self._text_sizes = [len(each) for path in texts for each in _SHARED_TEXT.split(archive.read(path))[1:]]
 
     def marks(self, sheet: str) -> Marks:
-        marks, prefix = Marks(), None
+        marks, prefix, is_unusual = Marks(), None, False
         rows, columns = _LOW_ROWS, _NARROW_COLUMNS
         longest_text, shared = max(self._text_sizes, default=0), 0
         for piece in self._pieces(self._sheets[sheet]):
@@ -56,7 +58,9 @@ class XlsxParts:
             self._find_codes(piece, prefix, marks)
             columns = max([columns, *(_column(each) + 1 for each in set(_WIDE.findall(piece)))])
             rows = max([rows, *map(int, set(_HIGH.findall(piece)))])
-        if rows * columns > CELL_LIMIT:
+            # The rough measure knows only the usual way to write a cell.
+            is_unusual = is_unusual or bool(re.search(rb'<%bc(?! r="[A-Z]{1,3}[0-9]+")[\s/>]' % prefix, piece))
+        if is_unusual or rows * columns > CELL_LIMIT:
             check_extent(sheet, *self._extent(sheet))
         if shared * longest_text > self._limit and self._text_bytes(sheet) > self._limit:
             raise too_large(self._limit)
@@ -68,12 +72,19 @@ class XlsxParts:
         return sum(self._text_sizes[int(each)] for each in numbers)
 
     def _extent(self, sheet: str) -> Place:
-        """Slow, so only for a sheet that a rough measure found large."""
-        rows = columns = 0
-        for piece in self._pieces(self._sheets[sheet]):
-            found = _FILLED.findall(piece)
-            rows = max([rows, *(int(row) for _, row in found)])
-            columns = max([columns, *(_column(letters) + 1 for letters, _ in found)])
+        """Slow, so only for a sheet that the rough measure did not clear. A row or cell with no name is the next."""
+        rows = columns = row = 0
+        with self._archive.open(self._sheets[sheet]) as stream:
+            for _, element in etree.iterparse(stream, tag="{*}row", resolve_entities=False):
+                row, column = int(element.get("r", row + 1)), 0
+                for cell in element:
+                    letters, digits = _ANY_REFERENCE.findall(cell.get("r", "").upper())[0]
+                    column = _column(letters.encode()) + 1 if letters else column + 1
+                    if len(cell):
+                        rows, columns = max(rows, int(digits or row)), max(columns, column)
+                element.clear()
+                while element.getprevious() is not None and (parent := element.getparent()) is not None:
+                    del parent[0]
         return rows, columns
 
     def _find_formulas(self, piece: bytes, prefix: bytes, marks: Marks) -> None:
