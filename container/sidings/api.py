@@ -22,6 +22,7 @@ from sidings.exchange.crash_points import crash_point
 from sidings.exchange.exchange import Answer, Exchange, derived_id
 from sidings.exchange.failures import CallFailed, NoProvider, Outage, OutcomeUnknown, Rejected
 from sidings.exchange.fault import Fault
+from sidings.exchange.keeping import KeptFile, Match, Replay
 from sidings.exchange.message import BYTES, CONTENT_LIMIT, FILE_NAME, JSON, XML, Attachment, Message, guess_media_type
 from sidings.exchange.paths import MessagePath
 from sidings.exchange.patterns import Pattern
@@ -72,7 +73,10 @@ __all__ = [
     "Fault",
     "HttpHandler",
     "JournalEntry",
+    "Keeper",
+    "KeptFile",
     "Key",
+    "Match",
     "Message",
     "MessagePath",
     "MissingExtra",
@@ -86,6 +90,7 @@ __all__ = [
     "Problem",
     "Provider",
     "Rejected",
+    "Replay",
     "Secret",
     "Selector",
     "Settings",
@@ -304,6 +309,12 @@ class Step(Protocol):
     def supersede(self, exchange_id: str, why: str) -> None:
         """Discards that held exchange, because this step makes it needless. The journal records it."""
 
+    def keep_file(self, file: Attachment, receipt: str, notes: Any) -> None:
+        """Keeps a file that has taken effect, for the endpoint's `keeper`. The notes are JSON. A repeat is dropped."""
+
+    def renew_file(self, file: KeptFile, receipt: str, notes: Any) -> None:
+        """Gives a kept file the receipt and notes of its replay."""
+
     def progress(self) -> None:
         """Shows that a long step is getting on, so that it is not reported as stuck."""
 
@@ -406,6 +417,9 @@ class Context(Protocol):
     def held_here(self) -> list[Exchange]:
         """The exchanges that are held at this endpoint, oldest first."""
 
+    def kept_files(self, *, after: int = 0, id: str = "") -> list[KeptFile]:
+        """This endpoint's, in order: all, those after a position, or the one with an id."""
+
     def call(
         self,
         message: Message,
@@ -445,6 +459,29 @@ class Context(Protocol):
         """
 
 
+class Keeper:
+    """The part of an endpoint that `find`, `replay`, `files` and `status` use. Only `replay` runs as a step."""
+
+    days: int = 30
+    """For how long its files are kept. 0 is for ever."""
+
+    def missing(self, ids: Sequence[str]) -> set[str]:
+        """Those of these receipts that are gone. Raises `Outage` or `Rejected` if that cannot be known."""
+        raise NotImplementedError
+
+    def find(self, file: KeptFile, text: str) -> Iterator[Match]:
+        """Raises `Rejected` if the file cannot be searched."""
+        raise NotImplementedError
+
+    def plan(self, chosen: Sequence[KeptFile]) -> list[Replay]:
+        """What it takes to replay these, in order. It changes nothing."""
+        raise NotImplementedError
+
+    def replay(self, exchange: Exchange, step: Step) -> None:
+        """Handles one exchange of the plan."""
+        raise NotImplementedError
+
+
 class Endpoint(Generic[SettingsT]):
     """One `provides` or `consumes` at run time.
 
@@ -472,6 +509,7 @@ class Endpoint(Generic[SettingsT]):
     """`sidings check` reports those that are not wired."""
     admin_operations: Sequence[str] = ()
     """The names that `administer` answers to."""
+    keeper: Keeper | None = None
     notices: Sequence[Problem] = ()
     companions: Sequence[Companion] = ()
 

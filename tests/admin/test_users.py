@@ -14,8 +14,8 @@ from sidings.web.site import serve_admin
 
 PAGES = {f"{name}_page" for name in ("failed", "files", "trace", "groups", "sites", "audit")}
 LOOKING = {"status", "endpoints", "components", "versions", "files", "trace", "failed", "show", "outcomes", "audit"}
-OF_VIEWERS = LOOKING | PAGES | {"sign_in_code", "administer", "schema"}
-OF_OPERATORS = OF_VIEWERS | {"compare", "retry", "discard", "discard_waiting", "pause"}
+OF_VIEWERS = LOOKING | PAGES | {"sign_in_code", "administer", "schema", "find", "replays"}
+OF_OPERATORS = OF_VIEWERS | {"compare", "retry", "replay", "discard", "discard_waiting", "pause"}
 
 
 def add(node, name, role):

@@ -8,6 +8,7 @@ from sidings.api import Context, Exchange, Message, Outage, Pattern, Rejected, S
 from sidings_components.job import reports
 from sidings_components.job.arrivals import Arrival
 from sidings_components.job.groups import GroupingLoader
+from sidings_components.job.keeper import JobKeeper, notes_on
 from sidings_components.job.loader import Loader
 from sidings_components.job.mapping.checks import check_sql
 from sidings_components.job.messages import Request
@@ -48,6 +49,7 @@ class DeclaredJob:
             check_sql(rules, self._database.engine.dialect.name)
         self.shares_commits = self._database.engine.dialect.name == "sqlite"
         self._loader = (GroupingLoader if self.shares_commits else Loader)(self._database)
+        self.keeper = JobKeeper(settings, context, self._database, self._load)
 
     def run(self, exchange: Exchange, request: Request, step: Step) -> Message | None:
         attachment = request.only_file()
@@ -64,9 +66,7 @@ class DeclaredJob:
             exchange.origin,
             lambda _: step.progress(),
         )
-        # The name stays where it can, so that the fixed file meets the same rules.
-        kept_as = (reports.report_name(name) if rules.replace_by else name).lstrip(".") or "rows.csv"
-        rejects = rules.rejects and rules.rejects / exchange.id / kept_as
+        rejects = reports.path_for(rules, exchange.id, name)
         arrival = Arrival(exchange, name, rules)
         order = Order(
             exchange.id,
@@ -85,7 +85,8 @@ class DeclaredJob:
             parts=arrival.parts,
         )
         reports.refuse_report(order)
-        outcome = self._load(order, rules.target)
+        outcome = self._load(order)
+        step.keep_file(attachment, outcome.receipt, notes_on(order, outcome))
         if outcome.rejected and rejects and self._context.output(reports.OUTPUT):
             step.send(reports.OUTPUT, reports.report(order, outcome, rejects, self._context), order_key="")
         if rules.replace_by and (outcome.loaded or not outcome.rejected):
@@ -98,13 +99,15 @@ class DeclaredJob:
 
     def series(self, exchange: Exchange) -> str:
         """Files of one origin that update one table load in the order in which they were taken."""
+        if exchange.is_replay:
+            return "replay"
         arrival = self._arrival(exchange)
         return arrival.feed if arrival.rules.mode in ("upsert", "replace") else ""
 
     def blocks_later(self, exchange: Exchange) -> bool:
         """With `replace-by`, a later file is the cure for a held one."""
         rules = self._arrival(exchange).rules
-        return rules.mode in ("upsert", "replace") and not rules.replace_by
+        return rules.mode in ("upsert", "replace") and not (rules.replace_by or exchange.is_replay)
 
     def start_afresh(self) -> list[str]:
         """Creates again the declared tables that are gone, and returns their names."""
@@ -131,7 +134,8 @@ class DeclaredJob:
             if loaded.replaces(self._arrival(held)):
                 step.supersede(held.id, f"The later file {loaded.name} was loaded in its place.")
 
-    def _load(self, order: Order, table: str) -> Outcome:
+    def _load(self, order: Order) -> Outcome:
+        table = order.rules.target
         try:
             outcome = self._loader.load(order)
         except NoTable:

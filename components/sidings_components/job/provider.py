@@ -24,6 +24,7 @@ class Job(Provider[JobSettings]):
         self.offered = not settings.class_name
         self.strict_order = any(each.mode in ("upsert", "replace") for each in (settings, *settings.files))
         self.admin_operations = () if settings.class_name else ("start_afresh",)
+        self.keeper = self._job.keeper if isinstance(self._job, DeclaredJob) else None
         if settings.singleton:
             self.workers = 1
         elif isinstance(self._job, DeclaredJob) and self._job.shares_commits:

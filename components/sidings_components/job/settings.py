@@ -39,6 +39,9 @@ class JobSettings(Rules):
 
     database: str | None = setting("The URL of the database. Its `jdbc:` form works too.", default=None)
     files: tuple[FileRules, ...] = setting("Other rules for some files, by name or origin.", default=())
+    archive_days: int = setting(
+        "For how many days a file that has loaded is kept, to be found and replayed. 0 keeps it for ever.", default=30
+    )
     singleton: bool = setting("Runs one at a time, while other messages wait.", default=False)
     class_name: str | None = setting("The Java class of a Talend export, whose jars are in the unit.", default=None)
     context: str | None = setting("The export's set of context values.", default=None)
@@ -59,6 +62,8 @@ class JobSettings(Rules):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.archive_days < 0:
+            raise self.error("archive_days", "archive-days cannot be negative. Write 0 to keep files for ever.")
         for name in ("allow_stderr", "validate_exchange_by_wsdl"):
             if getattr(self, name) and not self.class_name:
                 raise self.error(name, f"{name.replace('_', '-')} is only for a Talend export, with a class-name.")

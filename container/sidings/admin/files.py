@@ -12,13 +12,18 @@ from sidings.admin.operations import Admin, open_to, operation
 from sidings.admin.outcomes import OPERATOR, ending, steps_of, stored_in, wait_reason
 from sidings.admin.roles import Role
 from sidings.admin.times import iso
+from sidings.api import redact
 from sidings.deployment.refusals import WrongUsage
 from sidings.link.sites import Site, Sites
 from sidings.node.node import Node
 from sidings.store import tables
+from sidings.store.kept_files import IS_MISSING
+from sidings.store.kept_files import column as kept
 from sidings.store.search import short_cause
 
-_WORST_FIRST = ("held", "waiting", "sent", "loaded")
+_WORST_FIRST = ("held", "missing", "waiting", "sent", "loaded")
+_CHECK_SECONDS = 15
+_MISSING = "It was loaded, but its receipt is gone. Load it again with: sidings replay --missing"
 _journal = tables.journal.c
 _IS_ACCEPTED = _journal.outcome == "accepted"
 BY_SITE_AND_TIME = _journal["origin", "taken_in", "position"]
@@ -60,12 +65,15 @@ class BusinessDay:
 @operation
 @open_to(Role.VIEWER)
 def files(admin: Admin, day: str = "", sites: list[str] | None = None, cut_off: str = "") -> Any:
-    """Each site's files of one business day, and whether they are loaded, sent on, held, waiting or absent."""
+    """Each site's files of one business day, and whether they are loaded, sent on, held, waiting, missing or absent."""
     node = admin.node
     chosen, now = BusinessDay(node, day, cut_off), node.clock.time()
     named = node.configuration.expected_sites if sites is None else ",".join(sites)
     reported = {each.name: each for each in Sites(node.bus).others()}
     by_site: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    unchecked = node.receipt_checks.check_within(
+        _CHECK_SECONDS, kept.taken_in >= chosen.start, kept.taken_in < chosen.end
+    )
     with node.store.database.connect() as connection:
         for file in describe_files(connection, chosen.has_file):
             by_site[file.pop("site")].append(file)
@@ -73,6 +81,7 @@ def files(admin: Admin, day: str = "", sites: list[str] | None = None, cut_off: 
     notes = {name: note_on(site, now) for name, site in reported.items()}
     return {
         "day": chosen.date.isoformat(),
+        "unchecked": [redact(each) for each in unchecked],
         "sites": [
             {
                 "site": site,
@@ -113,6 +122,7 @@ def describe_files(connection: sa.Connection, chosen: sa.ColumnElement[bool]) ->
     # In this order: a file that had arrived, and is then no longer in the store, has its ending in the journal.
     rows = connection.execute(arrived.order_by(*BY_SITE_AND_TIME)).all()
     held, waiting = _unfinished(connection, arrived.with_only_columns(_journal.flow))
+    missing = set(connection.scalars(sa.select(kept.flow).where(IS_MISSING)))
     steps = defaultdict(list)
     for each in steps_of(connection, list({flow for flow, *_ in rows} - held.keys())):
         steps[each.flow].append(each)
@@ -121,6 +131,8 @@ def describe_files(connection: sa.Connection, chosen: sa.ColumnElement[bool]) ->
             state, summary = "held", held[flow]
         elif flow in waiting:
             state, summary = "waiting", wait_reason(steps[flow])
+        elif flow in missing:
+            state, summary = "missing", _MISSING
         else:
             state, summary = ending(steps[flow])
         state = "loaded" if state == "done" else state

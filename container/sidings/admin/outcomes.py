@@ -17,6 +17,7 @@ OPERATOR = "operator"
 LET_GO = ("retried", "replaced", "let through")
 """The journal's words for the ways in which an operator lets a held exchange go."""
 
+REPLAYED = "replayed"
 LARGE_BATCH = 15_000
 """For `stored_in`, which reads all that waits each time. It is as large as the databases allow."""
 
@@ -52,9 +53,12 @@ def stored_in(flows: Sequence[str] | sa.Select[Any], *columns: str) -> sa.Compou
 
 def ending(steps: Iterable[sa.Row[Any]]) -> Ending:
     """Of steps that have left nothing in the store."""
-    state, summary = "unknown", ""
+    state, summary, replays = "unknown", "", set()
     for step in steps:
-        if step.outcome == "discarded":
+        if step.outcome == REPLAYED:
+            replays.add(step.exchange)
+        # A replay that is given up leaves its file as it was.
+        if step.outcome == "discarded" and step.exchange not in replays:
             return Ending("discarded", "An operator discarded it.")
         if step.outcome in _ENDINGS:
             has_left = step.outcome == "done" and (step.place.startswith(SENDER) or state == "sent")

@@ -26,7 +26,7 @@ from sidings.store.codec import storable
 from sidings.store.search import CAUSE_LENGTH, Search, fold
 
 _GROUPS_PER_STEP = 1000
-_FILES_WORST_FIRST = ("held", "failed", "unknown", "absent", "waiting", "discarded", "sent", "loaded")
+_FILES_WORST_FIRST = ("held", "missing", "failed", "unknown", "absent", "waiting", "discarded", "sent", "loaded")
 _SITES_WORST_FIRST = ("silent", "unheard", "down", "held", "waiting", "running")
 _journal, _exchanges = tables.journal.c, tables.exchanges.c
 

@@ -22,10 +22,14 @@ from sidings.bus.scheduler.work import Down
 from sidings.deployment.life_cycle import State
 from sidings.deployment.unit_builder import PlannedEndpoint, PlannedUnit
 from sidings.exchange.address import QUEUES
-from sidings.node.node import Node
+from sidings.node.node import SERVING, Node
 from sidings.store import tables
+from sidings.store.kept_files import IS_MISSING
+from sidings.store.kept_files import column as kept
 
 _BACKLOG_SECONDS = 2
+# A node that serves goes on with a slow check, and tells the next `status`. A command has only this one.
+_GLANCE_SECONDS, _BORROWED_SECONDS = 1, 10
 
 
 @dataclass
@@ -188,6 +192,16 @@ def unheard_sites(node: Node, reported: list[dict[str, Any]]) -> list[str]:
     return sorted(name for name in expected - {node.name, *(each["name"] for each in reported)} if "/" not in name)
 
 
+def _missing(node: Node) -> dict[str, int]:
+    """By endpoint, how many of its kept files have lost their receipts."""
+    node.receipt_checks.glance(_GLANCE_SECONDS if node.mode is SERVING else _BORROWED_SECONDS)
+    with node.store.database.connect() as connection:
+        by_owner = sa.select(kept.owner, sa.func.count()).where(IS_MISSING).group_by(kept.owner)
+        counts = dict(connection.execute(by_owner).all())
+    bindings = (each.binding for each in node.endpoints)
+    return {each.name: counts[each.address.key] for each in bindings if each.address.key in counts}
+
+
 def describe_stuck(stuck: Stuck) -> str:
     return f"{stuck.endpoint} is stuck: {stuck.what} has made no progress for {duration(stuck.seconds)}."
 
@@ -208,6 +222,12 @@ def status(admin: Admin) -> Any:
     problems = [f"deploy/{name}: {text}" for name, text in node.hot_deploy.problems.items()]
     problems += [f"component {name}: {text}" for name, text in node.components.failures.items()]
     problems += list(node.problems.values())
+    missing = _missing(node)
+    problems += [
+        f"{name}: the receipt is gone for {count:,} of the files that it loaded, as after a restore of its database. "
+        "Load what is missing with: sidings replay --missing"
+        for name, count in missing.items()
+    ]
     problems += filter(None, [trouble, node.bus.intake_closed, *map(describe_stuck, stuck)])
     return {
         "node": {
@@ -228,6 +248,7 @@ def status(admin: Admin) -> Any:
         "queues": [_queue(node, name, backlog) for name, backlog in counts.queues.items()],
         "waiting": sum(each.waiting for each in (*counts.local.values(), *counts.elsewhere.values())),
         "held": sum(counts.held.values()),
+        "missing": sum(missing.values()),
         "stuck": [each._asdict() for each in stuck],
         "problems": problems,
         "unheard": unheard_sites(node, reports.get("sites", [])),

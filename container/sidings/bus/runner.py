@@ -74,7 +74,9 @@ class Runner:
             change.journal.append(journal_entry(step.time, exchange, binding.name, verdict, summary, write.seconds))
         if key or step.replies:
             write.on_end = partial(self._reply, step.replies, key, change)
-        has_changes = change.sends or change.key or change.outcomes or change.superseded or change.audit
+        has_changes = (
+            change.sends or change.key or change.outcomes or change.superseded or change.audit or change.keepings
+        )
         # A stateful endpoint's reply may tell of changes that are not committed yet.
         if stored or has_changes or binding.endpoint.stateful:
             write.task = task
@@ -127,6 +129,8 @@ class Runner:
                 step.note("the timer was cancelled")
         elif exchange.answer and exchange.target.key == binding.address.key:
             endpoint.handle_answer(exchange.answer, exchange.message, step)
+        elif exchange.is_replay and endpoint.keeper:
+            endpoint.keeper.replay(exchange, step)
         elif exchange.admin:
             result = endpoint.administer(exchange.operation, msgspec.json.decode(exchange.message.content), step)
             step.reply(Message(msgspec.json.encode(result), JSON))
@@ -150,6 +154,7 @@ class Runner:
         elif exchange.reply_to and not step.deferred:
             step.sends.append(answer_to(exchange, exchange.reply_to, reply))
         change = Change(task.stored, sends=step.sends, outcomes=step.outcomes, superseded=step.superseded)
+        change.keepings = step.keepings
         if binding.endpoint.stateful:
             change.owner, change.state = binding.address.key, step.state.changes
         # A source that gives a key wants it kept, since the effect may be outside.

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from sidings.api import Address, Exchange, Message, Output, Pattern, Rejected, derived_id, redact
+from sidings.api import Address, Attachment, Exchange, KeptFile, Message, Output, Pattern, Rejected, derived_id, redact
 from sidings.bus.binding import UNWIRED, Binding
 from sidings.bus.calls import PendingCall, Result, as_answer, provider_move
 from sidings.bus.clock import Clock
@@ -21,7 +21,7 @@ from sidings.bus.state import StepState, UncommittedState
 from sidings.exchange.address import QUEUES
 from sidings.exchange.exchange import HOP_LIMIT, ReplyTo
 from sidings.exchange.patterns import Move, allows
-from sidings.store.changes import Entry, Outgoing, Stored
+from sidings.store.changes import Entry, Keeping, Outgoing, Stored
 from sidings.store.codec import encode, timer_key
 from sidings.store.store import Store
 
@@ -54,6 +54,7 @@ class RecordingStep:
     keeps_outcome = True
     """False where the outcome of its call is kept already, here or at another site."""
     superseded: Sequence[tuple[str, str]] = ()
+    keepings: Sequence[Keeping] = ()
     _count = 0
 
     def __init__(self, bus: StepServices, binding: Binding, exchange: Exchange, work: Stored | PendingCall) -> None:
@@ -182,6 +183,18 @@ class RecordingStep:
 
     def supersede(self, exchange_id: str, why: str) -> None:
         self.superseded = [*self.superseded, (exchange_id, fit_to_show(why, SUMMARY_LIMIT))]
+
+    def keep_file(self, file: Attachment, receipt: str, notes: Any) -> None:
+        keeper, exchange = self._binding.endpoint.keeper, self._exchange
+        if keeper is None:
+            raise TypeError("Only an endpoint with a `keeper` can keep files.")
+        owner, text = self._binding.address.key, msgspec.json.encode(notes).decode()
+        keeping = Keeping(owner, receipt, receipt, text, file, exchange.flow, exchange.origin, keeper.days)
+        self.keepings = [*self.keepings, keeping]
+
+    def renew_file(self, file: KeptFile, receipt: str, notes: Any) -> None:
+        keeping = Keeping(self._binding.address.key, file.id, receipt, msgspec.json.encode(notes).decode())
+        self.keepings = [*self.keepings, keeping]
 
     def progress(self) -> None:
         self.last_progress = self._bus.clock.monotonic()

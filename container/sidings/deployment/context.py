@@ -21,6 +21,7 @@ from sidings.api import (
     Endpoint,
     Exchange,
     HttpHandler,
+    KeptFile,
     Message,
     Offer,
     Outage,
@@ -39,6 +40,7 @@ from sidings.deployment.http_ports import HttpPorts
 from sidings.deployment.module_spaces import ModuleSpace
 from sidings.descriptors.placeholders import Placeholders
 from sidings.store.changes import Change
+from sidings.store.kept_files import column
 
 
 @dataclass(frozen=True)
@@ -162,6 +164,10 @@ class EndpointContext:
 
     def held_here(self) -> list[Exchange]:
         return self.host.bus.store.held_at(self.name)
+
+    def kept_files(self, *, after: int = 0, id: str = "") -> list[KeptFile]:
+        kept, chosen = self.host.bus.store.kept_files, column.id == id if id else column.position > after
+        return [kept.file(row, self.home) for row in kept.rows(column.owner == self.address.key, chosen)]
 
     def call(
         self,

@@ -80,6 +80,8 @@ class Exchange(msgspec.Struct, frozen=True, omit_defaults=True):
     """An operator retried it by id, and wants only the `new_rows` that its rejection told of."""
     key: str = ""
     """For a call that may be made again: a repeat gets the first outcome, and has no effect."""
+    is_replay: bool = False
+    """For `Keeper.replay`. Only an operator's `replay` makes one."""
 
     @property
     def traceparent(self) -> str:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sidings.api import Consumer, Outage
+from sidings.api import Consumer, Keeper, Outage
 from sidings.bus.bus import Bus
 from sidings.bus.clock import Clock
 from sidings.bus.sources import Source
@@ -32,6 +32,8 @@ from sidings.deployment.unit_builder import SOURCES, PlannedEndpoint
 from sidings.deployment.units import Units
 from sidings.node.configuration import Configuration
 from sidings.node.home import FileLock, Home
+from sidings.node.keeping import Keeping
+from sidings.node.receipt_checks import ReceiptChecks
 from sidings.node.spans import Spans
 from sidings.node.upkeep import Upkeep
 from sidings.store.sqlite import Sqlite
@@ -129,6 +131,7 @@ class Node:
         self._cleanup.callback(self.bus.stop)
 
         self._open_deployment()
+        self.receipt_checks = ReceiptChecks(self.bus, self.keepers)
 
     def _open_deployment(self) -> None:
         bus, configuration = self.bus, self.configuration
@@ -169,6 +172,7 @@ class Node:
                 self.hot_deploy.scan()
                 self.chores += [self.hot_deploy.scan, self.assemblies.retry_failed]
                 self.chores += [self._upkeep.watch_disk, self._upkeep.prune]
+                self._start_keeping()
                 self.store.blobs.look_for_orphans()
             if self.configuration.link:
                 from sidings.deployment.linking import start_link
@@ -223,6 +227,10 @@ class Node:
     def sources(self) -> list[Source]:
         return [each.context.source for each in self.endpoints if each.context.source] + self.own_sources
 
+    def keepers(self) -> dict[str, Keeper]:
+        """By the key of each one's address."""
+        return {each.binding.address.key: keeper for each in self.endpoints if (keeper := each.binding.endpoint.keeper)}
+
     def poll_until_idle(self, sources: Callable[[], list[Source]], *, through_retries: bool = False) -> None:
         """Polls and works until a whole round brings nothing new."""
         while True:
@@ -232,6 +240,13 @@ class Node:
             self.bus.wait_until_idle(through_retries=through_retries)
             if self.bus.committer.commits == before:
                 return
+
+    def _start_keeping(self) -> None:
+        keeping = Keeping(self.bus, self.home.path, self.keepers, self._closing)
+        if self.mode.on_demand:
+            self.chores.append(keeping.tidy)
+        else:
+            self.on_close(keeping.start(self.receipt_checks))
 
     def _node_values(self) -> dict[str, str]:
         """The placeholders' values that hold for every assembly. Later ones win."""

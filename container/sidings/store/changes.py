@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from sidings.api import Exchange, JournalEntry
+from sidings.api import Attachment, Exchange, JournalEntry
 from sidings.exchange.message import Blob
 from sidings.store.audit import AuditEntry
 from sidings.store.codec import encode, order_column
@@ -73,6 +73,19 @@ class Setback(msgspec.Struct):
     """`Rejected.details`, as JSON."""
 
 
+class Keeping(msgspec.Struct):
+    """A file to keep. Without `file`, it gives one that is kept a new receipt and notes."""
+
+    owner: str
+    id: str
+    receipt: str
+    notes: str
+    file: Attachment | None = None
+    flow: str = ""
+    origin: str = ""
+    days: int = 0
+
+
 class Change(msgspec.Struct, gc=False):
     done: Stored | None = None
     """The exchange that it ends."""
@@ -87,6 +100,7 @@ class Change(msgspec.Struct, gc=False):
     state: Mapping[bytes, Entry | None] = _NOTHING
     facts: Mapping[str, Any] = _NOTHING
     """By name. None removes one."""
+    keepings: Sequence[Keeping] = ()
     audit: Sequence[AuditEntry] = ()
     key: str | None = None
     """Recorded with the change. If it was known, `repeat` is set, and the sends are dropped unless `is_new`."""

@@ -18,6 +18,7 @@ from sidings.store.blobs import Blobs, FileBlobs, TableBlobs
 from sidings.store.changes import Change, Outgoing, Stored
 from sidings.store.codec import DAMAGE, Codec, order_column
 from sidings.store.database import Database, Row, StoreDown, StoreError
+from sidings.store.kept_files import KeptFiles
 from sidings.store.membership import Alone, Member
 from sidings.store.sqlite import Sqlite
 from sidings.store.taking import CLAIM_ON_POSTGRESQL, READ_ON_POSTGRESQL, READ_ON_SQLITE
@@ -76,6 +77,7 @@ class Store:
             self.blobs = TableBlobs(database)
             self.membership = Member(database, home_id, node_name)
         self.codec = Codec(self.blobs)
+        self.kept_files = KeptFiles(database, self.blobs, self.codec)
         self._writer = Writer(database, self.blobs)
         self._timers_wanted: tuple[str, float] = ("", inf)
 

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-REVISION = "0005"
+REVISION = "0006"
 VERSION_TABLE = "sidings_version"
 
 metadata = sa.MetaData()
@@ -106,6 +106,35 @@ audit = sa.Table(
     sa.Column("flow", sa.Text, nullable=False, index=True),
     sa.Column("exchange", sa.Text, nullable=False),
     sa.Column("search_text", sa.Text, nullable=False),
+)
+
+kept_files = sa.Table(
+    "sidings_kept_files",
+    metadata,
+    sa.Column("position", _Position, primary_key=True),
+    sa.Column("owner", _Name, nullable=False),
+    sa.Column("id", _Name, nullable=False),
+    sa.Column("flow", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("origin", sa.Text, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("sha256", sa.Text, nullable=False),
+    sa.Column("taken_in", sa.Double, nullable=False),
+    sa.Column("kept_at", sa.Double, nullable=False),
+    sa.Column("days", sa.BigInteger, nullable=False),
+    sa.Column("receipt", sa.Text, nullable=False),
+    sa.Column("receipt_at", sa.Double, nullable=False),
+    sa.Column("is_missing", sa.Boolean, nullable=False, server_default=sa.false()),
+    # The body is an attachment, as it came or as gzip. A file that is in the archive has its path instead.
+    sa.Column("form", sa.Text, nullable=False),
+    sa.Column("path", sa.Text),
+    sa.Column("notes", sa.Text, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.UniqueConstraint("owner", "id", name="sidings_kept_once"),
+    sa.Index("sidings_kept_latest", "owner", "receipt_at"),
+    _partial_index("sidings_kept_new", "position", where="form = 'as it came'"),
+    _partial_index("sidings_kept_missing", "position", where="is_missing"),
+    sqlite_autoincrement=True,
 )
 
 users = sa.Table(

@@ -11,6 +11,7 @@ from sidings.store.audit import AuditEntry
 from sidings.store.blobs import Blobs
 from sidings.store.changes import Change, Entry, Outgoing, Setback
 from sidings.store.database import Database
+from sidings.store.kept_files import write_kept_files
 from sidings.store.search import search_text, searchable
 
 
@@ -42,6 +43,8 @@ class Writer:
             {key: entry for each in fresh if each.outcomes for key, entry in each.outcomes.items()}, now
         )
         self.set_facts({name: value for each in changes if each.facts for name, value in each.facts.items()})
+        if keepings := [keeping for change in changes for keeping in change.keepings]:
+            write_kept_files(self._database, self._blobs, keepings, now)
         self._add_to_journal([entry for change in changes for entry in change.journal])
         self._add_to_audit([entry for change in changes for entry in change.audit])
 

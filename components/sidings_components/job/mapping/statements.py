@@ -20,10 +20,13 @@ _BLOCK_COMMENT = r"/\*(?!M?!)(?:[^*/]|\*(?!/)|/(?!\*))*+\*/"
 _LINE_COMMENTS = {"mysql": r"(?:--(?=\s)|#)[^\n]*", "postgresql": r"--[^\r\n]*"}
 _NAME = r'(?:"[^"]+"|`[^`]+`|\w+)'
 _WRITTEN = re.compile(
-    r"\b(?:(?P<adds>(?:INSERT|REPLACE|MERGE)(?: OR \w+| IGNORE)?(?: INTO|(?! \()))|DELETE FROM"
+    r"\b(?:(?P<adds>(?:INSERT|REPLACE|MERGE)(?: OR \w+| IGNORE)?(?: INTO|(?! \()))|(?P<deletes>DELETE FROM)"
     r"|(?<!DO )(?<!KEY )(?<!FOR )(?<!THEN )UPDATE(?: OR \w+| IGNORE)?)"
     rf"(?: ONLY)? (?P<table>{_NAME}(?: \. {_NAME})?)",
     re.IGNORECASE,
+)
+_MEETING = re.compile(
+    r"\b(?:ON CONFLICT|ON DUPLICATE KEY|OR REPLACE|REPLACE INTO|IGNORE|MERGE|NOT EXISTS|NOT IN|EXCEPT)\b", re.IGNORECASE
 )
 
 
@@ -49,6 +52,9 @@ class Sql:
         self.changes = [each["table"].replace(" . ", ".") for each in written]
         """The tables that it plainly writes to."""
         self.adds_to = [each["table"].replace(" . ", ".") for each in written if each["adds"]]
+        self.deletes_from = [each["table"].replace(" . ", ".") for each in written if each["deletes"]]
+        self.meets_existing_rows = bool(_MEETING.search(" ".join(self._code)))
+        """It says what becomes of a row that is there already."""
 
     @property
     def is_never_null(self) -> bool:

@@ -30,7 +30,7 @@ def _file_rows(site: dict[str, Any]) -> list[dict[str, Any]]:
 @as_json
 @click.pass_obj
 def files(client: Client, day: str, sites: tuple[str, ...], cut_off: str, missing: bool, as_json: bool) -> None:
-    """Show whose files of the day are loaded, held, waiting or absent.
+    """Show whose files of the day are loaded, held, waiting, missing or absent.
 
     The exit status is 0 only if every site's files are loaded, or sent on over the link. Unless told otherwise, it
     expects each site that has reported or sent before.
@@ -50,9 +50,15 @@ def files(client: Client, day: str, sites: tuple[str, ...], cut_off: str, missin
         if shown:
             print_table([row for site in shown for row in _file_rows(site)])
             print_text()
-        counts = [f"{states[state]:,} {state}" for state in (*_FINISHED, "held", "waiting", "absent") if states[state]]
+        counts = [
+            f"{states[state]:,} {state}"
+            for state in (*_FINISHED, "held", "missing", "waiting", "absent")
+            if states[state]
+        ]
         print_text(f"{found['day']}: {counted(states.total(), 'site')}, {', '.join(counts)}.")
-    if states.keys() - _FINISHED:
+    for reason in found["unchecked"]:
+        say(f"The receipts could not be checked, so a file that shows as loaded may be missing. {reason}")
+    if states.keys() - _FINISHED or found["unchecked"]:
         raise SystemExit(1)
 
 

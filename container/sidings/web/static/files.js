@@ -5,7 +5,7 @@ import { Listing } from "./listing.js";
 import { badge, empty, heading, link, table } from "./parts.js";
 import { clock, dayAfter, dayName, number, without } from "./words.js";
 
-const BEST_FIRST = ["loaded", "sent", "discarded", "waiting", "absent", "unknown", "failed", "held"];
+const BEST_FIRST = ["loaded", "sent", "discarded", "waiting", "absent", "unknown", "failed", "missing", "held"];
 const NO_FILES = {
   future: "This day has not begun",
   current: "No file has come yet",

@@ -7,12 +7,14 @@ import { assembliesPage } from "./assemblies.js";
 import { auditPage } from "./audit.js";
 import { draw, h } from "./dom.js";
 import { filesPage } from "./files.js";
+import { findPage } from "./find.js";
 import { groupsPage } from "./groups.js";
 import { heldPage } from "./held.js";
 import { messagePage } from "./message.js";
-import { hasSession, look, NoAnswer, setRole, SignedOut, signIn, signOut } from "./node.js";
+import { actsAs, hasSession, look, NoAnswer, setRole, SignedOut, signIn, signOut } from "./node.js";
 import { overviewPage } from "./overview.js";
 import { action, clearNotice, hasEdits, link, mayDropEdits } from "./parts.js";
+import { replayPage } from "./replay.js";
 import { signInPage } from "./sign-in.js";
 import { sitesPage } from "./sites.js";
 import { tracePage } from "./trace.js";
@@ -27,6 +29,8 @@ const PAGES = new Map([
   ["files", ["Files", filesPage]],
   ["held", ["Held", (root, address) => (address.name ? messagePage : heldPage)(root, address)]],
   ["trace", ["Trace", tracePage]],
+  ["find", ["Find", findPage]],
+  ["replay", ["Replay", replayPage]],
   ["groups", ["Groups", groupsPage]],
   ["sites", ["Sites", sitesPage]],
   ["assemblies", ["Assemblies", assembliesPage]],
@@ -92,7 +96,8 @@ async function leave() {
 }
 
 function drawFrame(status) {
-  const pages = [...PAGES].filter(([page]) => page !== "sites" || status.sites?.length || status.unheard.length);
+  const hidden = { sites: !status.sites?.length && !status.unheard.length, replay: !actsAs("operator") };
+  const pages = [...PAGES].filter(([page]) => !hidden[page]);
   draw(
     nav,
     pages.map(([page, [title]]) =>

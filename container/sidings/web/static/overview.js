@@ -7,6 +7,7 @@ import { actsAs, look } from "./node.js";
 import { badge, empty, link } from "./parts.js";
 import { age, counted, dayAfter, dayName, inOwnWords, number, secondsSince, some, without } from "./words.js";
 
+const REPLAY_MISSING = " Load what is missing with: sidings replay --missing";
 const HELD_SHOWN = 3;
 const TROUBLES_SHOWN = 12;
 const ABSENT_SHOWN = 5;
@@ -23,7 +24,11 @@ const absentOn = (day) =>
 
 /** Each is a state, a sentence, its detail, and where to go. */
 function* troubles(status, held, [, previous]) {
-  for (const text of [...status.problems, ...(status.link?.problems ?? [])]) yield ["failed", inOwnWords(text)];
+  for (const text of [...status.problems, ...(status.link?.problems ?? [])]) {
+    if (text.endsWith(REPLAY_MISSING))
+      yield ["missing", text.replace(REPLAY_MISSING, ""), "", link("replay", { missing: 1 })];
+    else yield ["failed", inOwnWords(text)];
+  }
   if (status.link?.down) yield ["down", "The link between sites is down", status.link.down];
   for (const { name, failure } of status.assemblies) {
     if (failure) yield ["failed", `${name} cannot run`, inOwnWords(failure), link("assemblies")];

@@ -6,9 +6,9 @@ import { inOwnWords, serviceOf } from "./words.js";
 
 const TONES = {
   good: ["loaded", "sent", "done", "replied", "started", "running"],
-  bad: ["held", "down", "failed", "fault", "silent", "stuck"],
+  bad: ["held", "down", "failed", "fault", "silent", "stuck", "missing"],
   warn: ["absent", "retrying", "paused", "stopped", "duplicate", "unheard", "unknown"],
-  busy: ["waiting", "awaited", "retried", "replaced", "let through"],
+  busy: ["waiting", "awaited", "retried", "replaced", "let through", "replayed"],
 };
 
 export const toneOf = (state) =>
