@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Generic, NamedTuple, 
 
 import pluggy
 
+from sidings.amqp import AmqpChannel, AmqpConnection, AmqpRefusal
 from sidings.descriptors.problems import DescriptorError, Problem, suggestion
 from sidings.descriptors.settings import Settings, UnitFile, setting
 from sidings.exchange.address import Address
 from sidings.exchange.ages import ClockHistory
 from sidings.exchange.crash_points import crash_point
+from sidings.exchange.deadline import Deadline
 from sidings.exchange.exchange import Answer, Exchange, derived_id
 from sidings.exchange.failures import CallFailed, NoProvider, Outage, OutcomeUnknown, Rejected
 from sidings.exchange.fault import Fault
@@ -57,6 +59,9 @@ __all__ = [
     "XML",
     "Address",
     "AdminClient",
+    "AmqpChannel",
+    "AmqpConnection",
+    "AmqpRefusal",
     "Answer",
     "Attachment",
     "BadXml",
@@ -66,6 +71,7 @@ __all__ = [
     "Companion",
     "Consumer",
     "Context",
+    "Deadline",
     "DescriptorError",
     "Element",
     "Endpoint",

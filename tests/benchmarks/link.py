@@ -32,7 +32,7 @@ from sidings.bus.clock import Clock, outage_delay
 from sidings.exchange.exchange import new_id
 from sidings.link import names, wire
 from sidings.link.broker import Broker
-from sidings.link.publisher import Publisher, publish
+from sidings.link.publisher import Publisher
 from sidings.link.transfers import Transfer
 
 MEMORY_TARGET_MB = 200
@@ -102,9 +102,8 @@ def simulate_shop(broker, name, rows, together):
         transfer = Transfer(bus, name, request.id, request, [file], file.name)
         for failures in range(1, 50):
             try:
-                with publisher.channel() as channel:
-                    transfer.send(channel, names.queue_for(COLLECTOR).route)
-                    return publish(channel, names.REPORTS, [(wire.Heading(name, store, wire.digest(report)), report)])
+                transfer.send(publisher, names.queue_for(COLLECTOR).route)
+                return publisher.publish(names.REPORTS, [(wire.Heading(name, store, wire.digest(report)), report)])
             except Outage:
                 time.sleep(outage_delay(failures))
         raise SystemExit(f"{name} could not reach the broker.")

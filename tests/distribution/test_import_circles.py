@@ -4,13 +4,10 @@ from graphlib import CycleError, TopologicalSorter
 
 import grimp
 
-LEFT_OUT = ("sidings.deployment.linking",)
-
 
 def test_no_files_import_each_other_in_a_circle():
     graph = grimp.build_graph("sidings", "sidings_components", "sidings_kit", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
-    imports = {module: imported for module, imported in imports.items() if not module.startswith(LEFT_OUT)}
     circle = []
     try:
         TopologicalSorter(imports).prepare()

@@ -7,7 +7,6 @@ from link.virtual_hosts import virtual_host
 from sidings.bus import sources
 from sidings.bus.scheduler import lane
 from sidings.link import names, new_queues, reporter
-from sidings.link.line import Channel
 from sidings.testing import Harness
 
 
@@ -20,8 +19,8 @@ def _kept_host():
 @pytest.fixture
 def broker(_kept_host, monkeypatch):
     """For nodes in this process. A virtual host takes seconds to make, so one is emptied after each test."""
-    declared, declare = set(), Channel.declare
-    monkeypatch.setattr(Channel, "declare", lambda self, queue: declared.add(queue.name) or declare(self, queue))
+    declared, declare = set(), new_queues._declare
+    monkeypatch.setattr(new_queues, "_declare", lambda amqp, queue: declared.add(queue.name) or declare(amqp, queue))
     yield _kept_host
     with _kept_host.channel() as channel:
         channel.exchange_delete(names.EXCHANGE)

@@ -8,6 +8,7 @@ from servers import wait_until
 from sidings.api import Address, Message, Offer, Output
 from sidings.bus import intake
 from sidings.link import names, wire
+from sidings.link.publisher import Publisher
 
 LOAD = Address("{urn:example}Load")
 OFFERED = "<s:offered>true</s:offered>"
@@ -78,3 +79,15 @@ def forge(broker, *, user="guest", envelope=None, body=None, **headers):
     with broker.channel() as channel:
         channel.confirm_delivery()
         channel.basic_publish(*names.queue_for(LOAD).route, body or data, properties, mandatory=True)
+
+
+def after_each_publish(monkeypatch, action):
+    """`action` gets the numbers of the parts that the broker has just confirmed."""
+
+    def publish_and_act(publisher, route, messages):
+        publish(publisher, route, messages)
+        if route != names.REPORTS:
+            action([heading.part for heading, _ in messages])
+
+    publish = Publisher.publish
+    monkeypatch.setattr(Publisher, "publish", publish_and_act)

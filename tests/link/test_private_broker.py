@@ -9,10 +9,11 @@ import pika
 import pytest
 
 from brokers import PrivateRabbit, Rabbit, verify_strictly
-from link.linked import LOAD, MIB, content_of, drop, forge, offer, status, wait_until_sent
+from link.linked import LOAD, MIB, after_each_publish, content_of, drop, forge, offer, status, wait_until_sent
 from servers import free_port, unavailable, wait_until
-from sidings.api import Address
-from sidings.link import line, names, new_queues, transfers
+from sidings import amqp
+from sidings.api import Address, AmqpChannel
+from sidings.link import names, new_queues, publisher
 
 pytestmark = pytest.mark.xdist_group("link")
 SETTLE_SECONDS = new_queues.SETTLE_SECONDS
@@ -117,16 +118,11 @@ def test_a_broker_that_is_short_of_room_is_shown_and_waited_for(start, broker):
 
 
 def test_the_first_file_to_a_new_queue_survives_a_kill_of_the_broker(start, broker, monkeypatch):
-    def publish_and_kill(*arguments):
-        publish(*arguments)
-        broker.kill()
-
-    publish = transfers.publish
     monkeypatch.setattr(new_queues, "SETTLE_SECONDS", SETTLE_SECONDS)
     with monkeypatch.context() as until_the_kill:
-        until_the_kill.setattr(transfers, "publish", publish_and_kill)
+        after_each_publish(until_the_kill, lambda _: broker.kill())
         # So the broker alone has the file when it dies.
-        until_the_kill.setattr(line.Channel, "consume", lambda *_: None)
+        until_the_kill.setattr(AmqpChannel, "consume", lambda *_: None)
         # Its queue is the last to be made. Making another has the broker save those before.
         drop(shop := start("lyon"), to=Address(interface=LOAD.service))
         received = offer(start("central"))
@@ -137,15 +133,8 @@ def test_the_first_file_to_a_new_queue_survives_a_kill_of_the_broker(start, brok
 
 def test_a_file_survives_a_kill_of_the_broker_in_its_middle(start, broker, monkeypatch):
     monkeypatch.setattr(new_queues, "SETTLE_SECONDS", SETTLE_SECONDS)
-    publish, content = transfers.publish, os.urandom(14 * MIB)
-
-    def kill_once(channel, route, messages):
-        publish(channel, route, messages)
-        if messages[0][0].part == 5:
-            monkeypatch.setattr(transfers, "publish", publish)
-            broker.kill()
-
-    monkeypatch.setattr(transfers, "publish", kill_once)
+    content, kills = os.urandom(14 * MIB), []
+    after_each_publish(monkeypatch, lambda parts: 5 in parts and not kills and kills.append(broker.kill()))
     central, shop = start("central"), start("lyon")
     received = offer(central)
     # So the broker alone has the first parts when it dies.
@@ -160,16 +149,16 @@ def test_a_file_survives_a_kill_of_the_broker_in_its_middle(start, broker, monke
 
 
 def test_a_queue_that_the_broker_broke_as_it_was_made_is_made_again(start, broker, monkeypatch):
-    def kill_once(channel, queue):
-        waiting = declare(channel, queue)
+    def kill_once(connection, queue):
+        waiting = declare(connection, queue)
         if queue == names.queue_for(LOAD):
-            monkeypatch.setattr(line.Channel, "declare", declare)
+            monkeypatch.setattr(new_queues, "_declare", declare)
             broker.kill()
         return waiting
 
-    declare, delete, deleted = line.Channel.declare, line.Channel.delete, []
-    monkeypatch.setattr(line.Channel, "delete", lambda channel, queue: deleted.append(queue) or delete(channel, queue))
-    monkeypatch.setattr(line.Channel, "declare", kill_once)
+    declare, delete, deleted = new_queues._declare, new_queues._delete, []
+    monkeypatch.setattr(new_queues, "_delete", lambda on, queue: deleted.append(queue) or delete(on, queue))
+    monkeypatch.setattr(new_queues, "_declare", kill_once)
     monkeypatch.setattr(new_queues, "_ANSWER_SECONDS", 1)
     received = offer(start("central"))
     wait_until(lambda: broker._process is None)
@@ -180,8 +169,8 @@ def test_a_queue_that_the_broker_broke_as_it_was_made_is_made_again(start, broke
 
 
 def test_a_frozen_broker_shows_as_down_at_both_ends(start, broker, monkeypatch):
-    monkeypatch.setattr(line, "_CONFIRM_SECONDS", 1)
-    monkeypatch.setattr(line, "_ANSWER_SECONDS", 2)
+    monkeypatch.setattr(publisher, "_CONFIRM_SECONDS", 1)
+    monkeypatch.setattr(amqp, "_ANSWER_SECONDS", 2)
     # The shop has only its deadlines to go by, and central, which sends nothing, only the heartbeats.
     central, shop = start("central", link=f"{broker.url}?heartbeat=1"), start("lyon")
     received = offer(central)

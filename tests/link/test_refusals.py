@@ -44,15 +44,17 @@ def test_what_cannot_be_read_is_held_and_the_rest_flows_on(start, broker):
     assert (len(central.held()), len(received)) == (len(reasons), 1)
 
 
-def test_headers_that_pika_cannot_read_keep_nothing_back(start, broker, monkeypatch):
+def test_headers_that_pika_cannot_read_are_held_and_keep_nothing_back(start, broker, monkeypatch):
     received = offer(central := start("central"))
     central.close()
     with monkeypatch.context() as patch:
         patch.setattr(pika.data, "_MAX_FIELD_NESTING_DEPTH", 100)
         forge(broker, site="nice", deep=reduce(lambda inner, _: [inner], range(40), []))
     forge(broker, site="Béziers")
-    start("central")
+    central = start("central")
     assert wait_until(lambda: received)[0].origin == "Béziers"
+    [held] = central.held()
+    assert "headers are not those of a link message" in held["reason"]
 
 
 def test_a_later_format_is_kept_until_the_node_can_read_it(start, broker, monkeypatch):

@@ -4,13 +4,14 @@ import shutil
 
 import pytest
 
-from link.linked import LOAD, MIB, content_of, drop, offer, status
+from link.linked import LOAD, MIB, after_each_publish, content_of, drop, offer, status
 from scripted import provides
 from servers import wait_until
 from sidings.api import Outage, OutcomeUnknown
 from sidings.deployment.refusals import Refused, WrongUsage
 from sidings.link import reporter, transfers
 from sidings.link.parts import Parts
+from sidings.link.publisher import Publisher
 
 
 def sites(node):
@@ -111,8 +112,8 @@ def test_a_file_counts_for_the_day_on_which_the_shop_took_it(start, proxy):
 
 
 def test_a_file_that_stops_halfway_is_shown_and_kept(start, proxy, monkeypatch):
-    publish = transfers.publish
-    monkeypatch.setattr(transfers, "publish", lambda *arguments: publish(*arguments) or proxy.down())
+    publish = Publisher.publish
+    after_each_publish(monkeypatch, lambda _: proxy.down())
     central, shop = start("central", live=False), start("lyon", link=proxy.url)
     received = offer(central)
     drop(shop, "big.csv", bytes(5 * MIB))
@@ -131,7 +132,7 @@ def test_a_file_that_stops_halfway_is_shown_and_kept(start, proxy, monkeypatch):
     assert central.ask("site_remove", name="lyon") == {"unfinished": ["big.csv"]}
     assert not status(central)["link"]["problems"]
 
-    monkeypatch.setattr(transfers, "publish", publish)
+    monkeypatch.setattr(Publisher, "publish", publish)
     monkeypatch.setattr(transfers, "RESUME_SECONDS", 0)
     proxy.restore()
     start("lyon", link=proxy.url)
@@ -140,8 +141,7 @@ def test_a_file_that_stops_halfway_is_shown_and_kept(start, proxy, monkeypatch):
 
 
 def test_the_parts_of_a_call_that_was_given_up_are_not_kept(start, proxy, monkeypatch):
-    publish = transfers.publish
-    monkeypatch.setattr(transfers, "publish", lambda *arguments: publish(*arguments) or proxy.down())
+    after_each_publish(monkeypatch, lambda _: proxy.down())
     central, shop = start("central", live=False), start("lyon", live=False, link=proxy.url)
     offer(central)
     with pytest.raises(OutcomeUnknown):

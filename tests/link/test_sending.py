@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from link.linked import LOAD, MIB, content_of, drop, offer, status, wait_until_sent
+from link.linked import LOAD, MIB, after_each_publish, content_of, drop, offer, status, wait_until_sent
 from scripted import provides, texts
 from servers import wait_until
 from sidings.api import Address, Message, Rejected
-from sidings.link import names, parts, transfers
+from sidings.link import names, parts
 from sidings.store.database import StoreDown
 
 
@@ -148,8 +148,8 @@ def test_a_lost_confirm_sends_again_and_the_repeat_is_dropped(start, proxy):
         drop(shop, name)
     wait_until_sent(shop)
     # Two channels are open, so the publish cannot get stuck opening one while the reporter has the other.
-    publisher = shop.node.bus.lane_for(LOAD).binding.endpoint._publisher
-    with publisher.channel(), publisher.channel():
+    connection = shop.node.bus.lane_for(LOAD).binding.endpoint._publisher.connect()
+    with connection.borrow_channel(), connection.borrow_channel():
         pass
     proxy.swallow(to_broker=False)
     drop(shop, "twice.csv")
@@ -166,15 +166,14 @@ def test_a_lost_confirm_sends_again_and_the_repeat_is_dropped(start, proxy):
 @pytest.mark.parametrize("store", ["sqlite", "postgresql"])
 def test_both_sides_restart_in_mid_file_and_it_goes_on_from_there(start, proxy, monkeypatch, request, store):
     settings = {"store": request.getfixturevalue(store).url}
-    sent, publish = [], transfers.publish
+    sent = []
 
-    def cut_once(channel, route, messages):
-        publish(channel, route, messages)
-        sent.extend(heading.part for heading, _ in messages)
+    def cut_once(numbers):
+        sent.extend(numbers)
         if len(sent) == 5:
             proxy.down()
 
-    monkeypatch.setattr(transfers, "publish", cut_once)
+    after_each_publish(monkeypatch, cut_once)
     central, shop = start("central", **settings), start("lyon", link=proxy.url)
     received = offer(central)
     drop(shop, content=noise(12 * MIB))

@@ -14,8 +14,8 @@ from uuid import uuid4
 import click
 import msgspec
 
-from sidings.api import CONTENT_LIMIT, AdminClient, Message, Outage, Rejected, crash_point, guess_media_type
-from sidings_components.queue.connection import Deadline, Delivery
+from sidings.api import CONTENT_LIMIT, AdminClient, Deadline, Message, Outage, Rejected, crash_point, guess_media_type
+from sidings_components.queue.connection import Delivery
 from sidings_components.queue.messages import stamped
 from sidings_components.queue.names import BrokerUrl, queue_name
 from sidings_components.queue.protocols import connect

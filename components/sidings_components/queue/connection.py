@@ -2,29 +2,15 @@
 
 from __future__ import annotations
 
-import ssl
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
-from sidings.api import Message, Outage, tls_failure
+from sidings.api import Deadline, Message, Outage
 from sidings_components.queue.names import BrokerUrl
-
-CLOSE_SECONDS = 2
-
-
-class Deadline:
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
-        self._end = time.monotonic() + seconds
-
-    @property
-    def left(self) -> float:
-        return max(self._end - time.monotonic(), 0)
 
 
 class Delivery(NamedTuple):
@@ -90,10 +76,6 @@ class Connection(ABC):
     def close(self) -> None:
         """The broker takes back what was not acknowledged."""
 
-    @abstractmethod
-    def _hang_up(self) -> None:
-        """Lets go of the socket and the threads, without waiting."""
-
     def expect(self) -> Future[Any]:
         """A future that fails if the connection is lost first."""
         future: Future[Any] = Future()
@@ -108,13 +90,6 @@ class Connection(ABC):
         with self._lock:
             self._awaited.discard(future)
 
-    def _result(self, future: Future[Any], deadline: Deadline) -> Any:
-        try:
-            return future.result(deadline.left)
-        except TimeoutError:
-            self._lose(f"no answer within {deadline.seconds:g} s")
-            raise Outage(self.lost) from None
-
     def _lose(self, cause: str) -> None:
         with self._lock:
             if self.lost:
@@ -122,7 +97,6 @@ class Connection(ABC):
             self.lost, awaited = f"The broker at {self.url}: {cause.rstrip('.')}.", list(self._awaited)
         for future in awaited:
             settle(future, Outage(self.lost))
-        self._hang_up()
         self._on_loss()
 
 
@@ -130,9 +104,3 @@ def settle(future: Future[Any], outcome: object) -> None:
     """Gives a future its result or exception, unless it has one."""
     with suppress(InvalidStateError):
         future.set_exception(outcome) if isinstance(outcome, Exception) else future.set_result(outcome)
-
-
-def explained(error: BaseException) -> str:
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return tls_failure(error)
-    return str(getattr(error, "reply_text", "") or getattr(error, "strerror", "") or error) or repr(error)

@@ -41,6 +41,8 @@ class QueueConsumer(Consumer[ConsumerSettings]):
     So selectors work alike on every broker, and no message waits there for a consumer that may never come.
     """
 
+    keeps_thread = False
+
     def __init__(self, settings: ConsumerSettings, context: Context) -> None:
         super().__init__(settings, context)
         broker, self._queue, self.notices = settings.place(context)

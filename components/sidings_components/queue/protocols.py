@@ -3,8 +3,8 @@
 import os
 from collections.abc import Callable
 
-from sidings.api import import_extra
-from sidings_components.queue.connection import Connection, Deadline
+from sidings.api import Deadline, import_extra
+from sidings_components.queue.connection import Connection
 from sidings_components.queue.names import BrokerUrl
 
 
@@ -18,9 +18,9 @@ def connection_for(url: BrokerUrl, on_loss: Callable[[], object] = lambda: None)
 
         return StompConnection(url, on_loss)
     import_extra("pika", "amqp")
-    from sidings_components.queue.amqp_connection import AmqpConnection
+    from sidings_components.queue.amqp_connection import RabbitConnection
 
-    return AmqpConnection(url, on_loss)
+    return RabbitConnection(url, on_loss)
 
 
 def connect(url: BrokerUrl, deadline: Deadline, on_loss: Callable[[], object] = lambda: None) -> Connection:

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from typing import Any
 from uuid import uuid4
 
-from sidings.api import Message, Outage, OutcomeUnknown, Rejected, crash_point
-from sidings_components.queue.connection import Connection, Deadline, Delivery, settle
+from sidings.api import Deadline, Message, Outage, OutcomeUnknown, Rejected, crash_point
+from sidings_components.queue.connection import Connection, Delivery, settle
 from sidings_components.queue.names import CORRELATION_ID, REPLY_TO, BrokerUrl
 from sidings_components.queue.protocols import connect, connection_for
 

@@ -7,9 +7,9 @@ from contextlib import ExitStack, suppress
 from queue import Empty, SimpleQueue
 from typing import ClassVar
 
-from sidings.api import Context, Outage, Poll, Rejected, crash_point
+from sidings.api import Context, Deadline, Outage, Poll, Rejected, crash_point
 from sidings_components.queue.bookmark import Bookmark, Commit
-from sidings_components.queue.connection import Connection, Deadline, Delivery
+from sidings_components.queue.connection import Connection, Delivery
 from sidings_components.queue.names import BrokerUrl
 from sidings_components.queue.protocols import connect
 from sidings_components.queue.settings import ConsumerSettings

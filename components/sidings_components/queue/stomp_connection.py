@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import logging
 import socket
+import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -15,16 +16,8 @@ from typing import Any
 
 import stomp
 
-from sidings.api import Message, Outage, Rejected
-from sidings_components.queue.connection import (
-    CLOSE_SECONDS,
-    Connection,
-    Deadline,
-    Delivery,
-    Receiver,
-    explained,
-    settle,
-)
+from sidings.api import Deadline, Message, Outage, Rejected, tls_failure
+from sidings_components.queue.connection import Connection, Delivery, Receiver, settle
 from sidings_components.queue.names import BrokerUrl
 from sidings_components.queue.stomp_messages import destination_of, escaped, from_stomp, routing_type, to_stomp
 from sidings_components.queue.stomp_transport import Transport
@@ -33,6 +26,7 @@ _REPLIES = "/temp-queue/replies"
 # What we promise and what we ask for, in ms. We beat far more often, as ActiveMQ allows no lateness.
 _HEARTBEATS = (30_000, 10_000)
 _BEAT_SECONDS = 5
+_CLOSE_SECONDS = 2
 _BROWSE_AGAIN_SECONDS = 0.2
 
 # stomp.py logs each try while the broker is down.
@@ -101,7 +95,7 @@ class StompConnection(Connection):
 
     def close(self) -> None:
         with suppress(Outage, BrokerError):
-            self._ask("DISCONNECT", {}, Deadline(CLOSE_SECONDS))
+            self._ask("DISCONNECT", {}, Deadline(_CLOSE_SECONDS))
         self._lose("the connection was closed")
 
     # What stomp.py calls, on its own thread.
@@ -155,6 +149,13 @@ class StompConnection(Connection):
         self._send(command, {**headers, "receipt": receipt}, body)
         self._result(awaited, deadline)
 
+    def _result(self, future: Future[Any], deadline: Deadline) -> None:
+        try:
+            future.result(deadline.left)
+        except TimeoutError:
+            self._lose(f"no answer within {deadline.seconds:g} s")
+            raise Outage(self.lost) from None
+
     def _send(self, command: str, headers: Mapping[str, Any], body: bytes = b"") -> None:
         self._outgoing.put(stomp.utils.Frame(command, escaped(headers), body))
 
@@ -172,14 +173,17 @@ class StompConnection(Connection):
                     transport.send(b"\n")
         except TimeoutError:
             self._lose(f"no answer within {transport.seconds:g} s")
+        except ssl.SSLCertVerificationError as error:
+            self._lose(tls_failure(error))
         except OSError as error:
-            self._lose(explained(error))
+            self._lose(error.strerror or str(error) or repr(error))
         except Exception:  # stomp.py takes its socket away under us, so what it raises then varies.
             self._lose("the connection was lost")
         finally:
             transport.disconnect_socket()
 
-    def _hang_up(self) -> None:
+    def _lose(self, cause: str) -> None:
+        super()._lose(cause)
         self._outgoing.put(None)
         if open_socket := self._transport.socket:
             with suppress(OSError):

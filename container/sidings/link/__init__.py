@@ -1,1 +1,1 @@
-"""The link between sites, over RabbitMQ. docs/sites.md describes it. Only `line` imports pika."""
+"""The link between sites, over RabbitMQ. docs/sites.md describes it."""

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ssl
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from sidings.api import Rejected, suggestion
+from sidings.api import AmqpConnection, Outage, Rejected, import_extra, suggestion
 
 _FILES = ("cacertfile", "certfile", "keyfile")
 _TLS_OPTIONS = (*_FILES, "server_name_indication")
 _HEARTBEAT_SECONDS = 30
+_BLOCKED_SECONDS = 60
 
 
 class Broker:
@@ -40,6 +42,27 @@ class Broker:
 
     def __str__(self) -> str:
         return self.parts.netloc.rpartition("@")[2]
+
+    def new_connection(
+        self, name: str, heartbeat: int, on_loss: Callable[[str], object] = lambda _: None
+    ) -> AmqpConnection:
+        """It is not open yet. The broker lists it under that name."""
+        pika = import_extra("pika", "amqp")
+        try:
+            tls = self.tls() if self.is_secure else None
+        except Rejected as error:
+            raise Outage(str(error)) from None
+        parameters = pika.ConnectionParameters(
+            self.host,
+            self.port,
+            self.virtual_host,
+            pika.PlainCredentials(self.user, self.password),
+            heartbeat=heartbeat,
+            ssl_options=tls and pika.SSLOptions(tls, self.options.get("server_name_indication", self.host)),
+            blocked_connection_timeout=_BLOCKED_SECONDS,
+            client_properties={"connection_name": name},
+        )
+        return AmqpConnection(parameters, str(self), on_loss)
 
     def tls(self) -> ssl.SSLContext:
         """Always checks the broker's certificate and name. Made for each connection, so that renewed files count."""

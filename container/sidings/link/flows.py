@@ -8,7 +8,6 @@ from sidings.exchange.exchange import ALERT_FLOW
 from sidings.store.changes import Change
 
 _FLOW_LENGTH = 32
-_BEGINNING = "SELECT place, summary, subject, origin FROM sidings_journal WHERE flow = ? ORDER BY position LIMIT 1"
 
 
 def may_keep_flow(bus: Bus, arrival: JournalEntry, uncommitted: Sequence[Change]) -> bool:
@@ -16,10 +15,9 @@ def may_keep_flow(bus: Bus, arrival: JournalEntry, uncommitted: Sequence[Change]
     flow = arrival.flow
     if len(flow) != _FLOW_LENGTH or flow.startswith(ALERT_FLOW):
         return False
-    beginnings = bus.store.database.read(_BEGINNING, flow) or [
-        _whose(entry) for change in uncommitted for entry in change.journal if entry.flow == flow
-    ]
-    return not beginnings or tuple(beginnings[0]) == _whose(arrival)
+    pending = (entry for change in uncommitted for entry in change.journal if entry.flow == flow)
+    first = bus.store.first_entry(flow) or next(pending, None)
+    return first is None or _whose(first) == _whose(arrival)
 
 
 def _whose(entry: JournalEntry) -> tuple[str | None, ...]:

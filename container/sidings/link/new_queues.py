@@ -1,21 +1,14 @@
 """Declares the link's queues, and lets nothing be sent to a new one until it is safe on the broker's disk."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING
 
-from sidings.api import Outage
+from sidings.api import AmqpConnection, AmqpRefusal, Outage
 from sidings.bus.bus import Bus
 from sidings.link.memory import Memory
 from sidings.link.names import Queue
 
-if TYPE_CHECKING:
-    from sidings.link.line import Line
-
-SETTLE_SECONDS = 3.0
-"""RabbitMQ writes a new quorum queue's name to disk up to this late. If it is killed before, the queue is lost."""
+SETTLE_SECONDS = AmqpConnection.NEW_QUEUE_SECONDS
 _ANSWER_SECONDS = 10
 
 
@@ -26,38 +19,37 @@ class NewQueues:
         self._bus = bus
         self._made_here: set[str] = set()
 
-    def declare(self, line: Line, queues: Sequence[Queue]) -> list[int]:
+    def declare(self, connection: AmqpConnection, queues: Sequence[Queue]) -> list[int]:
         """Returns how many messages wait in each for want of a consumer."""
-        missing = [queue for queue in queues if not _exists(line, queue)]
+        missing = [queue for queue in queues if not _exists(connection, queue)]
         self._mark(missing, self._bus.clock.time())
         # Asked again, since another node may have made one, and put it to use, during that commit.
-        self._made_here |= {queue.name for queue in missing if not _exists(line, queue)}
-        with closing(line.channel()) as channel:
-            waiting = [channel.declare(queue) for queue in queues]
-            new = [(queue, made) for queue in queues if (made := self._made_at(queue)) is not None]
-            if missing or any(abs(self._bus.clock.time() - made) < SETTLE_SECONDS for _, made in new):
-                line.comes_true(lambda: False, SETTLE_SECONDS)
-            for queue, _ in new:
-                self._check(line, queue)
-            self._mark([queue for queue, _ in new], None)
-            for queue in queues:
-                self._made_here.discard(queue.name)
-                channel.bind(queue)
+        self._made_here |= {queue.name for queue in missing if not _exists(connection, queue)}
+        waiting = [_declare(connection, queue) for queue in queues]
+        new = [(queue, made) for queue in queues if (made := self._made_at(queue)) is not None]
+        must_settle = missing or any(abs(self._bus.clock.time() - made) < SETTLE_SECONDS for _, made in new)
+        if must_settle and connection.ended.wait(SETTLE_SECONDS):
+            raise Outage(connection.lost)
+        for queue, _ in new:
+            self._check(connection, queue)
+        self._mark([queue for queue, _ in new], None)
+        for queue in queues:
+            self._made_here.discard(queue.name)
+            _bind(connection, queue)
         return waiting
 
-    def _check(self, line: Line, queue: Queue) -> None:
+    def _check(self, connection: AmqpConnection, queue: Queue) -> None:
         """A queue whose name the broker lost is still listed, and answers nobody."""
-        with closing(line.channel()) as channel:
-            if channel.can_consume(queue, _ANSWER_SECONDS):
-                return
+        if _takes_a_consumer(connection, queue):
+            return
         broken = (
-            f"The broker at {line.broker} does not serve the new queue {queue.name}, to which nothing was sent yet."
+            f"The broker at {connection.broker} does not serve the new queue {queue.name}, "
+            "to which nothing was sent yet."
         )
         # A mark from an earlier run could be a backup's, so that is too little to delete a queue on.
         if queue.name not in self._made_here or self._made_at(queue) is None:
             raise Outage(f"{broken} If the broker was killed as it made it, delete it with rabbitmqctl delete_queue.")
-        with closing(line.channel()) as channel:
-            channel.delete(queue)
+        _delete(connection, queue)
         raise Outage(f"{broken} It will be made again.")
 
     def _made_at(self, queue: Queue) -> float | None:
@@ -73,6 +65,34 @@ class NewQueues:
         memory.commit()
 
 
-def _exists(line: Line, queue: Queue) -> bool:
-    with closing(line.channel()) as channel:
-        return channel.finds(queue)
+def _exists(connection: AmqpConnection, queue: Queue) -> bool:
+    try:
+        connection.call("queue_declare", queue.name, passive=True)
+    except AmqpRefusal as refusal:
+        if refusal.code != refusal.NOT_FOUND:
+            raise
+        return False
+    return True
+
+
+def _declare(connection: AmqpConnection, queue: Queue) -> int:
+    found = connection.call("queue_declare", queue.name, durable=True, arguments=queue.arguments)
+    return 0 if found.consumer_count else int(found.message_count)
+
+
+def _bind(connection: AmqpConnection, queue: Queue) -> None:
+    exchange, key = queue.route
+    if exchange:
+        connection.call("exchange_declare", exchange, "direct", durable=True)
+        connection.call("queue_bind", queue.name, exchange, key)
+
+
+def _delete(connection: AmqpConnection, queue: Queue) -> None:
+    connection.call("queue_delete", queue.name)
+
+
+def _takes_a_consumer(connection: AmqpConnection, queue: Queue) -> bool:
+    with closing(connection.open_channel()) as channel:
+        channel.call("basic_qos", prefetch_count=1)
+        channel.request("basic_consume", queue.name, lambda *_: None)
+        return channel.is_answered_within(_ANSWER_SECONDS)

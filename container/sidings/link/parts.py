@@ -54,9 +54,7 @@ class Parts:
         self._bus = bus
 
     def is_accepted(self, site: str, key: str) -> bool:
-        return bool(
-            self._bus.store.database.read("SELECT 1 FROM sidings_accepted WHERE key = ?", repeat_key(site, key))
-        )
+        return self._bus.store.knows_key(repeat_key(site, key))
 
     def keep(self, heading: PartHeading, body: bytes) -> Change:
         memory, store = Memory(self._bus), self._bus.store

@@ -5,17 +5,14 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from sidings.api import Address, Consumer, Outage, Poll, Settings, import_extra
+from sidings.api import Address, AmqpChannel, AmqpConnection, Consumer, Outage, Poll, Settings, crash_point
 from sidings.bus.binding import NO_UNIT
 from sidings.link.broker import Broker
 from sidings.link.names import Queue
 from sidings.link.new_queues import NewQueues
 from sidings.link.wire import Delivery
-
-if TYPE_CHECKING:
-    from sidings.link.line import Channel, Line
 
 # `run --once` stays for what was waiting when it connected, unless nothing comes for this long.
 _PATIENCE_SECONDS = 120
@@ -33,12 +30,13 @@ class Intake(NamedTuple):
 class _Reading:
     """Each queue has a channel to itself, so that one which the broker cannot serve keeps no other back."""
 
-    def __init__(self, channel: Channel, intake: Intake, expected: int, wake: Callable[[], None]) -> None:
+    def __init__(self, channel: AmqpChannel, intake: Intake, expected: int, wake: Callable[[], None]) -> None:
         self.channel, self.intake, self._wake = channel, intake, wake
         self._delivered: deque[tuple[int, Delivery]] = deque()
         self._expected = expected
         self._since = time.monotonic()
-        channel.consume(intake.queue.name, intake.prefetch, self._deliver)
+        channel.call("basic_qos", prefetch_count=intake.prefetch)
+        channel.consume(intake.queue.name, self._deliver)
 
     @property
     def is_pending(self) -> bool:
@@ -46,22 +44,27 @@ class _Reading:
 
     @property
     def is_stuck(self) -> bool:
-        return not self.channel.is_consuming and time.monotonic() > self._since + _ANSWER_SECONDS
+        return not self.channel.is_answered and time.monotonic() > self._since + _ANSWER_SECONDS
 
     def take_delivered(self) -> None:
         if batch := [self._delivered.popleft() for _ in range(len(self._delivered))]:
             self.intake.take([delivery for _, delivery in batch])
-            self.channel.acknowledge(batch[-1][0])
+            with crash_point("the acknowledgement of what the link took"):
+                self.channel.acknowledge(batch[-1][0])
             self._expected, self._since = self._expected - len(batch), time.monotonic()
 
-    def _deliver(self, tag: int, headers: dict[str, Any], user: str, body: bytes, redelivered: bool) -> None:
-        self._delivered.append((tag, Delivery(headers, user, body, self.intake.target, redelivered)))
+    def _deliver(self, method: Any, properties: Any, body: bytes) -> None:
+        headers, user = (properties.headers, properties.user_id) if properties else ({}, "")
+        user = user if isinstance(user, str) else ""
+        delivery = Delivery(headers or {}, user, body, self.intake.target, method.redelivered)
+        self._delivered.append((method.delivery_tag, delivery))
         self._wake()
 
 
 class Receiver(Consumer[Settings]):
     # One poll joins the parts of a file, however large. Its waits for the broker have their own deadlines.
     stuck_after = 3600.0
+    keeps_thread = False
 
     def __init__(
         self, broker: Broker, name: str, heartbeat: int, wanted: Callable[[], list[Intake]], new_queues: NewQueues
@@ -70,13 +73,13 @@ class Receiver(Consumer[Settings]):
         self._new_queues = new_queues
         self.wake: Callable[[], None] = lambda: None
         self._broker, self._name, self._heartbeat, self._wanted = broker, name, heartbeat, wanted
-        self._line: Line | None = None
+        self._connection: AmqpConnection | None = None
         self._readings: list[_Reading] = []
 
     def poll(self) -> Poll:
         try:
-            if self._line and self._line.lost:
-                raise Outage(self._line.lost)
+            if self._connection and self._connection.lost:
+                raise Outage(self._connection.lost)
             if (wanted := self._wanted()) != [each.intake for each in self._readings]:
                 self.stop()
                 self._subscribe(wanted)
@@ -93,8 +96,8 @@ class Receiver(Consumer[Settings]):
 
     def give_way(self, reason: str) -> None:
         """From any thread: lets another node have the queues."""
-        if line := self._line:
-            line.lose(reason)
+        if connection := self._connection:
+            connection.disconnect(reason)
 
     def stop_connecting(self) -> None:
         """From any thread: ends a wait for a broker that does not answer."""
@@ -102,21 +105,21 @@ class Receiver(Consumer[Settings]):
             self.give_way("the node is stopping")
 
     def stop(self) -> None:
-        if self._line:
-            self._line.close()
-        self._line, self._readings = None, []
+        connection, self._connection, self._readings = self._connection, None, []
+        if connection:
+            connection.close()
 
     def _subscribe(self, intakes: list[Intake]) -> None:
         if intakes:
-            import_extra("pika", "amqp")
-            from sidings.link.line import Line
+            self._connection = connection = self._broker.new_connection(self._name, self._heartbeat, self._on_loss)
+            connection.open()
+            waiting = self._new_queues.declare(connection, [each.queue for each in intakes])
+            self._readings = [
+                _Reading(connection.open_channel(), intake, count, self.wake)
+                for intake, count in zip(intakes, waiting, strict=True)
+            ]
 
-            self._line = line = Line(self._broker, self._name, self._heartbeat, self._on_loss)
-            line.open()
-            waiting = self._new_queues.declare(line, [each.queue for each in intakes])
-            self._readings = [_Reading(line.channel(), *each, self.wake) for each in zip(intakes, waiting, strict=True)]
-
-    def _on_loss(self) -> None:
+    def _on_loss(self, _: str) -> None:
         # Not for a try that failed, or the next would come at once.
         if self._readings:
             self.wake()

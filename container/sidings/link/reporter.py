@@ -15,7 +15,7 @@ from sidings.api import NoProvider, Outage
 from sidings.bus.bus import Bus
 from sidings.link.memory import Memory
 from sidings.link.names import REPORTS
-from sidings.link.publisher import Publisher, publish
+from sidings.link.publisher import Publisher
 from sidings.link.sites import REPORT_SECONDS
 from sidings.link.wire import Heading, Report, digest
 
@@ -44,15 +44,15 @@ class Reporter:
 
     def report_if_due(self) -> None:
         try:
-            # Asked for each time, so that a line that was lost is noticed and mended.
-            with self._publisher.channel() as channel:
-                report = msgspec.structs.replace(self._look(), previous_run=self._previous_run)
-                if report != self._sent or time.monotonic() >= self._due:
-                    body = msgspec.msgpack.encode(report)
-                    heading = Heading(self._publisher.site, self._bus.store.id, digest(body))
-                    publish(channel, REPORTS, [(heading, body)])
-                    self._sent, self._due = report, time.monotonic() + REPORT_SECONDS
-                    self._note(report.run)
+            # Asked for each time, so that a connection that was lost is noticed and opened again.
+            self._publisher.connect()
+            report = msgspec.structs.replace(self._look(), previous_run=self._previous_run)
+            if report != self._sent or time.monotonic() >= self._due:
+                body = msgspec.msgpack.encode(report)
+                heading = Heading(self._publisher.site, self._bus.store.id, digest(body))
+                self._publisher.publish(REPORTS, [(heading, body)])
+                self._sent, self._due = report, time.monotonic() + REPORT_SECONDS
+                self._note(report.run)
             self.down = None
         except NoProvider:
             self.down = None  # No site collects reports yet.

@@ -32,8 +32,7 @@ class Returns(Provider[Settings]):
         key, reply = derived_id(answer.request, way.ticket), Reply.of(way.ticket, answer, message)
         transfer = Transfer(self._bus, self._publisher.site, key, reply, message.attachments)
         try:
-            with self._publisher.channel() as channel:
-                transfer.send(channel, Route("", way.queue), step.progress)
+            transfer.send(self._publisher, Route("", way.queue), step.progress)
             step.note("replied over the link")
         except NoProvider:
             gone = f"The queue {way.queue}, where the site that asked awaits this reply, is gone."

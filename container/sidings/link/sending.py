@@ -28,10 +28,6 @@ from sidings.link.tickets import Tickets
 from sidings.link.transfers import STUCK_SECONDS, Transfer
 from sidings.link.wire import FORMAT, Contents, Request
 
-_BEGINNING = (
-    "SELECT time, subject FROM sidings_journal WHERE flow = ? AND subject IS NOT NULL ORDER BY position LIMIT 1"
-)
-
 
 class Elsewhere(Provider[Settings]):
     """An exchange is done here once the broker has confirmed it. `await_replies` makes sure that a reply can come."""
@@ -58,22 +54,23 @@ class Elsewhere(Provider[Settings]):
             self._await_replies()
             step.defer()
         transfer = self._transfer(exchange, ticket)
-        with self._publisher.channel() as channel:
-            try:
-                transfer.send(channel, self._route, step.progress)
-            except NoProvider:
-                raise NoProvider(
-                    f"No site offers {self._address} on the link at {self._publisher.broker} yet (format {FORMAT})."
-                ) from None
-            except Outage as error:
-                if exchange.deadline is None:
-                    raise
-                raise OutcomeUnknown(f"{error} The call may have gone through: outcome unknown.") from None
+        # A failure here is no unknown outcome, since nothing has been sent.
+        self._publisher.connect()
+        try:
+            transfer.send(self._publisher, self._route, step.progress)
+        except NoProvider:
+            raise NoProvider(
+                f"No site offers {self._address} on the link at {self._publisher.broker} yet (format {FORMAT})."
+            ) from None
+        except Outage as error:
+            if exchange.deadline is None:
+                raise
+            raise OutcomeUnknown(f"{error} The call may have gone through: outcome unknown.") from None
         in_parts = f" in {transfer.parts:,} parts" if transfer.parts > 1 else ""
         step.note(f"{transfer.subject} sent over the link{in_parts}".strip())
 
     def _transfer(self, exchange: Exchange, ticket: str) -> Transfer:
-        [(taken_in, subject)] = self._bus.store.database.read(_BEGINNING, exchange.flow) or [(None, "")]
+        taken_in, subject = self._bus.store.first_subject(exchange.flow) or (None, "")
         request = Request(
             exchange.id,
             Contents.of(exchange.message),

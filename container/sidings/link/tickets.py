@@ -28,8 +28,7 @@ class Tickets:
 
     def issue(self, request: Exchange) -> str:
         if not self.ever_issued:
-            statement = "INSERT INTO sidings_facts VALUES (?, ?) ON CONFLICT DO NOTHING"
-            self._bus.write(lambda _: self._bus.store.database.execute(statement, _FACT, f'"{secrets.token_hex()}"'))
+            self._bus.write(lambda _: self._bus.store.set_fact_once(_FACT, secrets.token_hex()))
         self.issued_in_this_run = True
         stub = msgspec.msgpack.encode(msgspec.structs.replace(request, message=Message()))
         return self._signed(base64.b64encode(stub).decode())

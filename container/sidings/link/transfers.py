@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -14,14 +13,11 @@ from sidings.bus.bus import Bus
 from sidings.link.joined import Joined, Piece
 from sidings.link.memory import Memory
 from sidings.link.names import Route
-from sidings.link.publisher import publish
+from sidings.link.publisher import Publisher
 from sidings.link.wire import PART_SIZE, RESUME_SECONDS, PartHeading, Reply, Request, digest
 
-if TYPE_CHECKING:
-    from sidings.link.line import Channel
-
 STUCK_SECONDS = 600.0
-"""A few parts may take this long on the slowest line."""
+"""A few parts may take this long on the slowest network."""
 _PARTS_AT_ONCE = 4
 
 
@@ -53,8 +49,8 @@ class Transfer:
             deadline=math.ceil(envelope.deadline or 0) if isinstance(envelope, Request) else 0,
         )
 
-    def send(self, channel: Channel, route: Route, on_progress: Callable[[], object] = lambda: None) -> None:
-        broker, heading = channel.line.broker, self._heading
+    def send(self, publisher: Publisher, route: Route, on_progress: Callable[[], object] = lambda: None) -> None:
+        broker, heading = publisher.broker, self._heading
         memory, place = Memory(self._bus), ("sent", heading.key)
         attempt = digest(
             repr((str(broker), broker.virtual_host, route, heading.site, heading.envelope_sha256)).encode()
@@ -68,7 +64,7 @@ class Transfer:
         while done < self.parts:
             # The first part goes alone, since it comes all the way back if nobody offers the service.
             numbers = range(done, min(done + (_PARTS_AT_ONCE if done else 1), self.parts))
-            publish(channel, route, [self._part(number, stream.take(PART_SIZE)) for number in numbers])
+            publisher.publish(route, [self._part(number, stream.take(PART_SIZE)) for number in numbers])
             done = numbers.stop
             on_progress()
             if resumable:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sidings.api import Consumer, Keeper, Outage
+from sidings.api import Consumer, Keeper, Outage, Rejected
 from sidings.bus.bus import Bus
 from sidings.bus.clock import Clock
 from sidings.bus.sources import Source
@@ -23,6 +23,7 @@ from sidings.deployment.http_ports import HttpPorts
 from sidings.deployment.installations import Installations
 from sidings.deployment.installed import Installed
 from sidings.deployment.kept_values import KeptValues
+from sidings.deployment.life_cycle import State
 from sidings.deployment.plans import Planner
 from sidings.deployment.reconciler import Reconciler
 from sidings.deployment.records import Records
@@ -175,9 +176,7 @@ class Node:
                 self._start_keeping()
                 self.store.blobs.look_for_orphans()
             if self.configuration.link:
-                from sidings.deployment.linking import start_link
-
-                start_link(self)
+                self._start_link()
             if self.mode.delivers:
                 self.bus.deliver()
             else:
@@ -247,6 +246,38 @@ class Node:
             self.chores.append(keeping.tidy)
         else:
             self.on_close(keeping.start(self.receipt_checks))
+
+    def _start_link(self) -> None:
+        from sidings.link.link import Link, LocalNode, checked_broker
+
+        local = LocalNode(
+            self.name,
+            self.home_id,
+            delivers=self.mode.delivers,
+            on_demand=self.mode.on_demand,
+            bindings=lambda: [each.binding for each in self.endpoints],
+            sources=lambda: self.sources,
+            assembly_problems=self._assembly_problems,
+            administering=self.administering,
+        )
+        try:
+            broker = checked_broker(self.configuration.link, self.home.path, local)
+        except Rejected as error:
+            raise WrongUsage(f"SIDINGS_LINK: {error}") from None
+        link = Link(self.bus, broker, local)
+        self.on_close(link.close)
+        self.reports |= {"sites": link.sites_status, "link": link.status}
+        self.own_sources += link.sources
+        self.followers.append(link.follow_deployments)
+        self.chores += link.chores
+        link.start()
+
+    def _assembly_problems(self) -> list[str]:
+        return [
+            f"{name}: {each.failure}" if each.failure else f"{name} is not started"
+            for name, each in self.assemblies.loaded.items()
+            if each.failure or any(unit.state != State.STARTED for unit in each.units)
+        ]
 
     def _node_values(self) -> dict[str, str]:
         """The placeholders' values that hold for every assembly. Later ones win."""

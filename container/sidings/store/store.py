@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sidings.api import Address, Exchange, Message, import_extra, redact
+from sidings.api import Address, Exchange, JournalEntry, Message, import_extra, redact
 from sidings.exchange.exchange import new_id
 from sidings.exchange.message import Blob
 from sidings.store.blobs import Blobs, FileBlobs, TableBlobs
@@ -220,3 +220,31 @@ class Store:
     def set_fact(self, name: str, value: Any) -> None:
         """None removes it."""
         self._writer.set_facts({name: value})
+
+    def set_fact_once(self, name: str, value: Any) -> None:
+        """Of several nodes that set it, the first wins."""
+        self.database.execute("INSERT INTO sidings_facts VALUES (?, ?) ON CONFLICT DO NOTHING", name, json.dumps(value))
+
+    # For the link
+
+    def knows_key(self, key: str) -> bool:
+        return bool(self.database.read("SELECT 1 FROM sidings_accepted WHERE key = ?", key))
+
+    def first_entry(self, flow: str) -> JournalEntry | None:
+        query = """SELECT time, flow, exchange, cause, place, outcome, summary, seconds, subject, origin
+            FROM sidings_journal WHERE flow = ? ORDER BY position LIMIT 1"""
+        return next(starmap(JournalEntry, self.database.read(query, flow)), None)
+
+    def first_subject(self, flow: str) -> tuple[float, str] | None:
+        """When the flow's file was taken in, and its name."""
+        query = """SELECT time, subject FROM sidings_journal
+            WHERE flow = ? AND subject IS NOT NULL ORDER BY position LIMIT 1"""
+        return next(iter(self.database.read(query, flow)), None)
+
+    def count_waiting(self) -> dict[str, int]:
+        """By channel."""
+        query = "SELECT channel, count(*) FROM sidings_exchanges WHERE held_at IS NULL GROUP BY channel"
+        return dict(self.database.read(query))
+
+    def count_held(self) -> int:
+        return int(self.database.read("SELECT count(*) FROM sidings_exchanges WHERE held_at IS NOT NULL")[0][0])
