@@ -253,7 +253,7 @@ def _is_open(port):
 
 
 class Proxy:
-    """A line to a broker that can fail. `url` is the broker's, by way of this proxy."""
+    """A way to a broker that can fail. `url` is the broker's, by way of this proxy."""
 
     def __init__(self, url):
         parts = urlsplit(url)

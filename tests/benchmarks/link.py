@@ -103,7 +103,7 @@ def simulate_shop(broker, name, rows, together):
         for failures in range(1, 50):
             try:
                 transfer.send(publisher, names.queue_for(COLLECTOR).route)
-                return publisher.publish(names.REPORTS, [(wire.Heading(name, store, wire.digest(report)), report)])
+                return publisher.publish(names.REPORTS, [(wire.Headers(name, store, wire.digest(report)), report)])
             except Outage:
                 time.sleep(outage_delay(failures))
         raise SystemExit(f"{name} could not reach the broker.")

@@ -65,7 +65,7 @@ def wait_until_sent(node):
 def forge(broker, *, user="guest", envelope=None, body=None, **headers):
     """Publishes a transfer of one part for Load."""
     data = msgspec.msgpack.encode({"id": "ab12", "message": {"content": b"forged"}} | (envelope or {}))
-    honest = wire.PartHeading(
+    honest = wire.PartHeaders(
         "lyon",
         "cd34",
         wire.digest(data),
@@ -87,7 +87,7 @@ def after_each_publish(monkeypatch, action):
     def publish_and_act(publisher, route, messages):
         publish(publisher, route, messages)
         if route != names.REPORTS:
-            action([heading.part for heading, _ in messages])
+            action([headers.part for headers, _ in messages])
 
     publish = Publisher.publish
     monkeypatch.setattr(Publisher, "publish", publish_and_act)

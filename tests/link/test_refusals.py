@@ -109,7 +109,7 @@ def test_a_reply_needs_a_ticket_that_this_node_signed(start, broker):
     way_back = received[0].reply_to.tag
     body = msgspec.msgpack.encode({"ticket": "A" + way_back["ticket"], "message": {}})
     digest = wire.digest(body)
-    heading = wire.PartHeading(
+    heading = wire.PartHeaders(
         "x", "0", digest, key="0", envelope_size=len(body), envelope_sha256=digest, part=0, parts=1
     )
     broker.put(way_back["queue"], body, headers=msgspec.structs.asdict(heading), user_id="guest")

@@ -16,19 +16,19 @@ from sidings.bus.journal import REASON_LIMIT, SUMMARY_LIMIT, fit_to_show, journa
 from sidings.bus.step import answer_to
 from sidings.descriptors.ports import SUBJECT
 from sidings.exchange.exchange import ReplyTo, flow_for
+from sidings.link.concatenation import Piece
 from sidings.link.flows import may_keep_flow
-from sidings.link.joined import Piece
 from sidings.link.names import check_sender, replies_queue
 from sidings.link.parts import Parts, repeat_key
 from sidings.link.tickets import Tickets
-from sidings.link.wire import PART_SIZE, Delivery, PartHeading, Reply, Request, digest, read_heading
+from sidings.link.wire import PART_SIZE, Delivery, PartHeaders, Reply, Request, digest, read_headers
 from sidings.store.changes import Change, Outgoing
 from sidings.store.codec import storable
 
 PLACE = "link"
 
 
-class WayBack(msgspec.Struct, frozen=True):
+class ReturnAddress(msgspec.Struct, frozen=True):
     """The tag of a request that came with a ticket."""
 
     queue: str
@@ -64,21 +64,21 @@ class Arrivals:
         self._bus.commit(changes)
 
     def _take(self, delivery: Delivery, changes: list[Change]) -> None:
-        heading, body, parts = read_heading(delivery, PartHeading), delivery.body, self._parts
-        check_sender(heading.site, delivery.user)
-        if heading.part >= heading.parts or len(body) > PART_SIZE:
+        headers, body, parts = read_headers(delivery, PartHeaders), delivery.body, self._parts
+        check_sender(headers.site, delivery.user)
+        if headers.part >= headers.parts or len(body) > PART_SIZE:
             raise Rejected(
-                f"Part {heading.part + 1:,} of {heading.parts:,}, with {len(body):,} bytes, cannot be right."
+                f"Part {headers.part + 1:,} of {headers.parts:,}, with {len(body):,} bytes, cannot be right."
             )
-        if heading.parts == 1:
-            changes.append(self._whole(delivery, heading, [(len(body), lambda: io.BytesIO(body))], changes))
-        elif not parts.is_accepted(heading.site, heading.key):
-            changes.append(parts.keep(heading, body))
-            if heading.part == heading.parts - 1 or parts.has_last(heading):
+        if headers.parts == 1:
+            changes.append(self._whole(delivery, headers, [(len(body), lambda: io.BytesIO(body))], changes))
+        elif not parts.is_accepted(headers.site, headers.key):
+            changes.append(parts.keep(headers, body))
+            if headers.part == headers.parts - 1 or parts.has_last(headers):
                 self._commit(changes)
-                if pieces := parts.all_of(heading):
-                    whole = self._whole(delivery, heading, pieces, changes)
-                    released = parts.release(heading.site, heading.key)
+                if pieces := parts.all_of(headers):
+                    whole = self._whole(delivery, headers, pieces, changes)
+                    released = parts.release(headers.site, headers.key)
                     changes.append(replace(whole, owner=released.owner, state=released.state))
                     self._commit(changes)
 
@@ -86,26 +86,28 @@ class Arrivals:
         self._bus.commit(changes)
         changes.clear()
 
-    def _whole(self, delivery: Delivery, heading: PartHeading, pieces: Sequence[Piece], before: list[Change]) -> Change:
+    def _whole(self, delivery: Delivery, headers: PartHeaders, pieces: Sequence[Piece], before: list[Change]) -> Change:
         if delivery.target is None:
-            change = self._reply(delivery, heading, *self._parts.join(heading, pieces, Reply))
+            change = self._reply(delivery, headers, *self._parts.join(headers, pieces, Reply))
         else:
-            request, message = self._parts.join(heading, pieces, Request)
-            change = self._request(delivery, delivery.target, heading, request, message, before)
-        change.key = repeat_key(heading.site, heading.key)
+            request, message = self._parts.join(headers, pieces, Request)
+            change = self._request(delivery, delivery.target, headers, request, message, before)
+        change.key = repeat_key(headers.site, headers.key)
         return change
 
     def _request(
         self,
         delivery: Delivery,
         target: Address,
-        heading: PartHeading,
+        headers: PartHeaders,
         request: Request,
         message: Message,
         before: list[Change],
     ) -> Change:
-        site, now = heading.site, self._bus.clock.time()
-        way_back = WayBack(replies_queue(delivery.user, heading.store).name, request.ticket, bool(request.deadline))
+        site, now = headers.site, self._bus.clock.time()
+        return_address = ReturnAddress(
+            replies_queue(delivery.user, headers.store).name, request.ticket, bool(request.deadline)
+        )
         key = derived_id("link call", site, request.call_key) if request.call_key and request.ticket else ""
         # Ids, origins and order keys are all put under the site's name, so that none can be another site's.
         exchange = Exchange(
@@ -121,12 +123,12 @@ class Arrivals:
             request.strict,
             # The outcome of a source's own call, which has made no hop, is kept even if it had no effect in the store.
             0 if key and not request.hops else request.hops + 1,
-            reply_to=ReplyTo(self._own, msgspec.to_builtins(way_back)) if request.ticket else None,
+            reply_to=ReplyTo(self._own, msgspec.to_builtins(return_address)) if request.ticket else None,
             deadline=request.deadline if request.ticket else None,
             site=self._bus.services.site,
             key=key,
         )
-        subject = storable(heading.subject)
+        subject = storable(headers.subject)
         entry = journal_entry(now, exchange, PLACE, "accepted", f"{subject} {_sender(delivery, site)}".strip())
         if subject:
             entry = entry._replace(subject=subject, origin=exchange.origin, taken_in=min(request.taken_in or now, now))
@@ -137,12 +139,12 @@ class Arrivals:
             journal.append(journal_entry(min(request.taken_in, now), exchange, site, "taken in", subject))
         return Change(sends=[Outgoing.of(exchange)], journal=journal)
 
-    def _reply(self, delivery: Delivery, heading: PartHeading, reply: Reply, message: Message) -> Change:
+    def _reply(self, delivery: Delivery, headers: PartHeaders, reply: Reply, message: Message) -> Change:
         bus, request = self._bus, self._tickets.redeem(reply.ticket)
         assert request.reply_to
         answer = replace(reply.answer, failure=fit_to_show(reply.failure, REASON_LIMIT))
         result, now = from_answer(answer, message), bus.clock.time()
-        change = Change(journal=[journal_entry(now, request, PLACE, "answered", _sender(delivery, heading.site))])
+        change = Change(journal=[journal_entry(now, request, PLACE, "answered", _sender(delivery, headers.site))])
         if request.reply_to.address == bus.answers.own_address:
             if call := bus.services.awaiting_answer(request.id):
                 call.finish(result)

@@ -21,18 +21,18 @@ from sidings.exchange.address import QUEUES
 from sidings.exchange.exchange import new_id
 from sidings.link import names
 from sidings.link.broker import Broker
+from sidings.link.local_endpoint import LocalEndpoint
 from sidings.link.new_queues import NewQueues
 from sidings.link.parts import Parts
 from sidings.link.publisher import Publisher
-from sidings.link.receiver import Intake, Receiver
+from sidings.link.receiver import Receiver, Subscription
+from sidings.link.remote_endpoint import RemoteEndpoint
 from sidings.link.reporter import Reporter
-from sidings.link.returns import Returns
-from sidings.link.sending import Elsewhere
 from sidings.link.sites import Sites
 from sidings.link.tickets import Tickets
 from sidings.link.wire import Report
 
-_TIDY_SECONDS = 600
+_CLEANUP_SECONDS = 600
 _STOP_SECONDS = 5
 _SHARED_HEARTBEAT_SECONDS = 4
 
@@ -71,12 +71,12 @@ class Link:
         self._run, self._version = new_id(), version("sidings")
         self._publisher, self._tickets = Publisher(broker, node.name), Tickets(bus)
         self._sites, self._parts, self._new_queues = Sites(bus), Parts(bus), NewQueues(bus)
-        self._returns = Returns(bus, self._publisher, self._tickets)
+        self._endpoint = LocalEndpoint(bus, self._publisher, self._tickets)
         self._reporter = Reporter(bus, node.home_id, self._publisher, self._own_report)
         self._replies_queue = names.replies_queue(broker.user, bus.store.id)
         self._replies_declared_on: object = None
-        self._offers: list[Intake] = []
-        self._tidy_at = 0.0
+        self._offers: list[Subscription] = []
+        self._next_cleanup = 0.0
         self._closed = False
         self._receivers: list[Receiver] = []
         # A step that waits for a reply keeps the node busy, so replies cannot wait to be polled for.
@@ -91,9 +91,9 @@ class Link:
 
     def start(self) -> None:
         bus = self._bus
-        bus.activate([self._returns.binding])
-        elsewhere = cache(self._elsewhere)
-        bus.link(lambda address: elsewhere(names.plain_address(address)))
+        bus.activate([self._endpoint.binding])
+        binding_for = cache(self._remote_binding)
+        bus.link(lambda address: binding_for(names.plain_address(address)))
         self._offers = self._offered()
         for source in self.sources:
             source.start()
@@ -112,15 +112,15 @@ class Link:
     def _clean_up(self) -> None:
         if reason := self._bus.intake_closed:
             for receiver in self._receivers:
-                receiver.give_way(f"this node had stopped reading ({reason})")
-        if (now := self._bus.clock.monotonic()) >= self._tidy_at:
-            self._tidy_at = now + _TIDY_SECONDS
+                receiver.disconnect(f"this node had stopped reading ({reason})")
+        if (now := self._bus.clock.monotonic()) >= self._next_cleanup:
+            self._next_cleanup = now + _CLEANUP_SECONDS
             self._parts.release_leftovers()
 
     # Sending
 
-    def _elsewhere(self, address: Address) -> Binding:
-        endpoint = Elsewhere(self._bus, address, self._publisher, self._tickets, self._await_replies)
+    def _remote_binding(self, address: Address) -> Binding:
+        endpoint = RemoteEndpoint(self._bus, address, self._publisher, self._tickets, self._await_replies)
         return Binding(endpoint, Address(names.LINK.service, address.channel), f"{names.SENDER}{address}")
 
     def _await_replies(self) -> None:
@@ -133,7 +133,7 @@ class Link:
 
     # Receiving
 
-    def _source(self, name: str, wanted: Callable[[], list[Intake]], *, on_demand: bool) -> Source:
+    def _source(self, name: str, wanted: Callable[[], list[Subscription]], *, on_demand: bool) -> Source:
         # The broker gives a frozen node's queues to another only once it has missed its heartbeats.
         heartbeat = _SHARED_HEARTBEAT_SECONDS if self._bus.store.database.shared else self._broker.heartbeat
         receiver = Receiver(self._broker, f"sidings {self._node.name} ({name})", heartbeat, wanted, self._new_queues)
@@ -143,11 +143,11 @@ class Link:
         self._receivers.append(receiver)
         return source
 
-    def _wanted_replies(self) -> list[Intake]:
+    def _wanted_replies(self) -> list[Subscription]:
         """A site that never asks for anything has no queue, which matters when there are thousands."""
         tickets = self._tickets
         has_asked = tickets.ever_issued if self._node.delivers else tickets.issued_in_this_run
-        return [Intake(self._replies_queue, self._returns.arrivals.take)] if has_asked else []
+        return [Subscription(self._replies_queue, self._endpoint.arrivals.take)] if has_asked else []
 
     def follow_deployments(self) -> None:
         """Runs under `administering`, so what was offered before a deployment still is during it."""
@@ -155,32 +155,35 @@ class Link:
             self._offers = offers
             self.sources[-1].wake()
 
-    def _offered(self) -> list[Intake]:
+    def _offered(self) -> list[Subscription]:
         bindings = [each for each in self._node.bindings() if isinstance(each.endpoint, Provider)]
         targets: dict[Address, Address] = {}
         for binding in sorted((each for each in bindings if each.offered), key=lambda each: each.address):
-            for way in names.ways_to(binding.address):
-                targets.setdefault(way, binding.own_address)
-        intakes = [Intake(names.queue_for(way), self._returns.arrivals.take, to) for way, to in targets.items()]
-        if intakes and not self._broker.user.startswith(names.OWN_USER):
-            intakes.insert(0, Intake(names.reports_queue(self._bus.store.id), self._sites.take, prefetch=256))
-        return intakes
+            for address in names.addresses_of(binding.address):
+                targets.setdefault(address, binding.own_address)
+        take = self._endpoint.arrivals.take
+        subscriptions = [Subscription(names.queue_for(address), take, target) for address, target in targets.items()]
+        if subscriptions and not self._broker.user.startswith(names.OWN_USER):
+            subscriptions.insert(
+                0, Subscription(names.reports_queue(self._bus.store.id), self._sites.take, prefetch=256)
+            )
+        return subscriptions
 
     # Reports
 
     def _own_report(self) -> Report:
         node, bus = self._node, self._bus
-        parts: list[Any] = list(bus.lanes.values())
+        watched: list[Any] = list(bus.lanes.values())
         with node.administering:
             if self._closed:
                 raise Outage("The node is stopping.")
-            parts += node.sources()
+            watched += node.sources()
             # A site that an operator has stopped or paused sends nothing, and must not look well.
             down = node.assembly_problems()
             down += [f"{each.name} is paused" for each in node.bindings() if bus.is_paused(each.address.key)]
             by_channel, held = bus.store.count_waiting(), bus.store.count_held()
         waiting = sum(count for channel, count in by_channel.items() if Address.of_channel(channel).service != QUEUES)
-        down += [f"{each.binding.name}: {state.reason}" for each in parts if (state := each.down)]
+        down += [f"{each.binding.name}: {state.reason}" for each in watched if (state := each.down)]
         down += [f"{each.endpoint}: {each.what} is stuck" for each in bus.stuck()]
         down += filter(None, [bus.trouble, bus.intake_closed])
         return Report(

@@ -45,10 +45,10 @@ def plain_address(address: Address) -> Address:
     return Address(address.service, address.endpoint) if address.service else Address(interface=address.interface)
 
 
-def ways_to(provider: Address) -> list[Address]:
+def addresses_of(provider: Address) -> list[Address]:
     """The plain addresses that can mean this provider."""
-    ways = [plain_address(provider), Address(provider.service), Address(interface=provider.interface)]
-    return [each for each in dict.fromkeys(ways) if any(each)]
+    addresses = [plain_address(provider), Address(provider.service), Address(interface=provider.interface)]
+    return [each for each in dict.fromkeys(addresses) if any(each)]
 
 
 def queue_for(plain: Address) -> Queue:

@@ -5,8 +5,8 @@ from contextlib import closing
 
 from sidings.api import AmqpConnection, AmqpRefusal, Outage
 from sidings.bus.bus import Bus
-from sidings.link.memory import Memory
 from sidings.link.names import Queue
+from sidings.link.state import LinkState
 
 SETTLE_SECONDS = AmqpConnection.NEW_QUEUE_SECONDS
 _ANSWER_SECONDS = 10
@@ -53,16 +53,16 @@ class NewQueues:
         raise Outage(f"{broken} It will be made again.")
 
     def _made_at(self, queue: Queue) -> float | None:
-        return Memory(self._bus).get(("new queue", queue.name), float)
+        return LinkState(self._bus).get(("new queue", queue.name), float)
 
     def _mark(self, queues: Sequence[Queue], made_at: float | None) -> None:
-        memory = Memory(self._bus)
+        state = LinkState(self._bus)
         for queue in queues:
             if made_at is None:
-                memory.delete(("new queue", queue.name))
+                state.delete(("new queue", queue.name))
             else:
-                memory.put(("new queue", queue.name), made_at)
-        memory.commit()
+                state.put(("new queue", queue.name), made_at)
+        state.commit()
 
 
 def _exists(connection: AmqpConnection, queue: Queue) -> bool:

@@ -10,9 +10,9 @@ import msgspec
 
 from sidings.api import BYTES, Attachment, Key, Message, Rejected, derived_id
 from sidings.bus.bus import Bus
-from sidings.link.joined import Joined, Piece
-from sidings.link.memory import Memory
-from sidings.link.wire import Enclosure, PartHeading, Reply, Request, digest, read_body
+from sidings.link.concatenation import Concatenation, Piece
+from sidings.link.state import LinkState
+from sidings.link.wire import AttachmentInfo, PartHeaders, Reply, Request, digest, read_body
 from sidings.store.blobs import INLINE_LIMIT
 from sidings.store.changes import Change
 from sidings.store.codec import VALUE_LIMIT
@@ -22,7 +22,7 @@ _STALLED_SECONDS = 3600
 _DAMAGED = "was damaged on its way, or in the store of its site. Have the site send it again."
 
 
-class Arriving(msgspec.Struct, frozen=True):
+class IncomingTransfer(msgspec.Struct, frozen=True):
     """A transfer of which some parts are here."""
 
     site: str
@@ -56,33 +56,33 @@ class Parts:
     def is_accepted(self, site: str, key: str) -> bool:
         return self._bus.store.knows_key(repeat_key(site, key))
 
-    def keep(self, heading: PartHeading, body: bytes) -> Change:
-        memory, store = Memory(self._bus), self._bus.store
-        memory.put((*_place(heading), heading.part), store.blobs.attach("", io.BytesIO(body), BYTES))
+    def keep(self, headers: PartHeaders, body: bytes) -> Change:
+        state, store = LinkState(self._bus), self._bus.store
+        state.put((*_place(headers), headers.part), store.blobs.attach("", io.BytesIO(body), BYTES))
         now = self._bus.clock.time()
-        arriving = Arriving(
-            heading.site, heading.key, heading.subject, heading.part, heading.parts, now, heading.deadline
+        arriving = IncomingTransfer(
+            headers.site, headers.key, headers.subject, headers.part, headers.parts, now, headers.deadline
         )
-        memory.put(("arriving", heading.site, heading.key), arriving)
-        return memory.change()
+        state.put(("arriving", headers.site, headers.key), arriving)
+        return state.change()
 
-    def has_last(self, heading: PartHeading) -> bool:
-        return Memory(self._bus).get((*_place(heading), heading.parts - 1), Attachment) is not None
+    def has_last(self, headers: PartHeaders) -> bool:
+        return LinkState(self._bus).get((*_place(headers), headers.parts - 1), Attachment) is not None
 
-    def all_of(self, heading: PartHeading) -> list[Piece] | None:
+    def all_of(self, headers: PartHeaders) -> list[Piece] | None:
         """None while one is missing."""
-        kept = [(part.size, part.open) for _, part in Memory(self._bus).scan(_place(heading), Attachment)]
-        return kept if len(kept) == heading.parts else None
+        kept = [(part.size, part.open) for _, part in LinkState(self._bus).scan(_place(headers), Attachment)]
+        return kept if len(kept) == headers.parts else None
 
     def release(self, site: str, key: str) -> Change:
-        memory = Memory(self._bus)
-        for place, _ in memory.scan(("part", site, key), Attachment):
-            memory.delete(place)
-        memory.delete(("arriving", site, key))
-        return memory.change()
+        state = LinkState(self._bus)
+        for place, _ in state.scan(("part", site, key), Attachment):
+            state.delete(place)
+        state.delete(("arriving", site, key))
+        return state.change()
 
-    def arriving(self, *site: str) -> Iterator[Arriving]:
-        return (each for _, each in Memory(self._bus).scan(("arriving", *site), Arriving))
+    def arriving(self, *site: str) -> Iterator[IncomingTransfer]:
+        return (each for _, each in LinkState(self._bus).scan(("arriving", *site), IncomingTransfer))
 
     def release_leftovers(self) -> None:
         """Of calls that were given up, and what a node that was cut off stored after another had joined the rest."""
@@ -90,10 +90,10 @@ class Parts:
         stale = [each for each in self.arriving() if 0 < each.deadline < now or self.is_accepted(each.site, each.key)]
         self._bus.commit([self.release(each.site, each.key) for each in stale])
 
-    def join(self, heading: PartHeading, pieces: Sequence[Piece], kind: type[E]) -> tuple[E, Message]:
-        stream = Joined(pieces)
-        data = stream.take(heading.envelope_size)
-        if digest(data) != heading.envelope_sha256:
+    def join(self, headers: PartHeaders, pieces: Sequence[Piece], kind: type[E]) -> tuple[E, Message]:
+        stream = Concatenation(pieces)
+        data = stream.take(headers.envelope_size)
+        if digest(data) != headers.envelope_sha256:
             raise Rejected(f"It {_DAMAGED}")
         envelope = read_body(data, kind)
         contents = envelope.message
@@ -107,13 +107,13 @@ class Parts:
             contents.content, contents.media_type, contents.properties, contents.environment, files
         )
 
-    def _attach(self, stream: Joined, enclosure: Enclosure) -> Attachment:
-        stream.left = enclosure.size
-        file = self._bus.store.blobs.attach(enclosure.name, cast(BinaryIO, stream), enclosure.media_type)
-        if file.sha256 != enclosure.sha256:
-            raise Rejected(f"The attachment {enclosure.name} {_DAMAGED}")
+    def _attach(self, stream: Concatenation, info: AttachmentInfo) -> Attachment:
+        stream.left = info.size
+        file = self._bus.store.blobs.attach(info.name, cast(BinaryIO, stream), info.media_type)
+        if file.sha256 != info.sha256:
+            raise Rejected(f"The attachment {info.name} {_DAMAGED}")
         return file
 
 
-def _place(heading: PartHeading) -> Key:
-    return "part", heading.site, heading.key, heading.envelope_sha256
+def _place(headers: PartHeaders) -> Key:
+    return "part", headers.site, headers.key, headers.envelope_sha256

@@ -9,7 +9,7 @@ import msgspec
 from sidings.api import AmqpConnection, AmqpRefusal, Deadline, NoProvider, Outage, crash_point, import_extra
 from sidings.link.broker import Broker
 from sidings.link.names import Route
-from sidings.link.wire import Heading
+from sidings.link.wire import Headers
 
 # A confirm may take this long, and as long again as the slowest network needs for all that is under way.
 _CONFIRM_SECONDS = 70
@@ -46,12 +46,12 @@ class Publisher:
                 raise Outage(self._connection.lost)
             return self._connection
 
-    def publish(self, route: Route, messages: Sequence[tuple[Heading, bytes]]) -> None:
+    def publish(self, route: Route, messages: Sequence[tuple[Headers, bytes]]) -> None:
         """Returns once the broker has them all on disk. Raises `NoProvider` if no queue takes that route."""
         properties, user = import_extra("pika", "amqp").BasicProperties, self.broker.user
         persistent = [
-            (properties(headers=msgspec.structs.asdict(heading), delivery_mode=2, user_id=user), body)
-            for heading, body in messages
+            (properties(headers=msgspec.structs.asdict(headers), delivery_mode=2, user_id=user), body)
+            for headers, body in messages
         ]
         size = sum(len(body) for _, body in messages)
         with self.connect().borrow_channel() as channel, self._confirm_deadline(size) as deadline:

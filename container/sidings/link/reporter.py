@@ -13,11 +13,11 @@ import msgspec
 
 from sidings.api import NoProvider, Outage
 from sidings.bus.bus import Bus
-from sidings.link.memory import Memory
 from sidings.link.names import REPORTS
 from sidings.link.publisher import Publisher
 from sidings.link.sites import REPORT_SECONDS
-from sidings.link.wire import Heading, Report, digest
+from sidings.link.state import LinkState
+from sidings.link.wire import Headers, Report, digest
 
 LOOK_SECONDS = 5.0
 
@@ -30,7 +30,7 @@ class Reporter:
     def __init__(self, bus: Bus, home: str, publisher: Publisher, look: Callable[[], Report]) -> None:
         self._bus, self._publisher, self._look = bus, publisher, look
         self._last_run_key = ("reported", home)
-        self._previous_run = self._noted_run = Memory(bus).get(self._last_run_key, str)
+        self._previous_run = self._noted_run = LinkState(bus).get(self._last_run_key, str)
         self._sent: Report | None = None
         self._due = 0.0
         self._stopping = threading.Event()
@@ -49,8 +49,8 @@ class Reporter:
             report = msgspec.structs.replace(self._look(), previous_run=self._previous_run)
             if report != self._sent or time.monotonic() >= self._due:
                 body = msgspec.msgpack.encode(report)
-                heading = Heading(self._publisher.site, self._bus.store.id, digest(body))
-                self._publisher.publish(REPORTS, [(heading, body)])
+                headers = Headers(self._publisher.site, self._bus.store.id, digest(body))
+                self._publisher.publish(REPORTS, [(headers, body)])
                 self._sent, self._due = report, time.monotonic() + REPORT_SECONDS
                 self._note(report.run)
             self.down = None
@@ -61,11 +61,11 @@ class Reporter:
 
     def _note(self, run: str) -> None:
         if run != self._noted_run:
-            memory = Memory(self._bus)
-            memory.put(self._last_run_key, run)
+            state = LinkState(self._bus)
+            state.put(self._last_run_key, run)
             # A full disk must not show the link as down. The next report tries again.
             with suppress(Outage):
-                memory.commit()
+                state.commit()
                 self._noted_run = run
 
     def _run(self) -> None:

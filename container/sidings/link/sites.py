@@ -10,9 +10,9 @@ import msgspec
 from sidings.api import Rejected
 from sidings.bus.bus import Bus
 from sidings.bus.journal import SUMMARY_LIMIT, fit_to_show
-from sidings.link.memory import Memory
 from sidings.link.names import check_sender
-from sidings.link.wire import Delivery, Heading, Report, read_body, read_heading
+from sidings.link.state import LinkState
+from sidings.link.wire import Delivery, Headers, Report, read_body, read_headers
 from sidings.store.changes import Change
 
 REPORT_SECONDS = 60
@@ -40,7 +40,7 @@ class Site(msgspec.Struct, frozen=True):
     """Runs that the next one to report did not go on from, as after a restore. If one is gone on from, it is a copy."""
 
     def is_silent(self, now: float) -> bool:
-        return now > self.heard + _patience(self.report)
+        return now > self.heard + _silence_limit(self.report)
 
     def clash(self, now: float) -> str | None:
         if now >= self.rival_until:
@@ -48,7 +48,7 @@ class Site(msgspec.Struct, frozen=True):
         return f"Two nodes are named {self.name}: {self.rival}. Give each its own SIDINGS_NODE, and its own home."
 
 
-def _patience(report: Report) -> float:
+def _silence_limit(report: Report) -> float:
     return _SILENCE_SECONDS if report.serving else _SILENCE_SECONDS_FROM_CRON
 
 
@@ -69,7 +69,7 @@ def _following(before: Site, site: Site, *, in_order: bool) -> Site:
     if in_order and (new.intersection(before.superseded) or (is_fork and previous in abandoned)):
         first, second = sorted([before.report.host, site.report.host])
         rival = f"both on {first}" if first == second else f"one on {first}, and one on {second}"
-        until = site.heard + max(_patience(before.report), _patience(site.report))
+        until = site.heard + max(_silence_limit(before.report), _silence_limit(site.report))
     return msgspec.structs.replace(
         site, first_heard=before.first_heard, superseded=superseded, rival=rival, rival_until=until, abandoned=abandoned
     )
@@ -80,32 +80,32 @@ class Sites:
         self._bus = bus
 
     def all(self) -> Iterator[Site]:
-        return (site for _, site in Memory(self._bus).scan(("site",), Site))
+        return (site for _, site in LinkState(self._bus).scan(("site",), Site))
 
     def others(self) -> list[Site]:
         """Without the nodes on this store."""
         return [site for site in self.all() if site.store != self._bus.store.id]
 
     def take(self, deliveries: Sequence[Delivery]) -> None:
-        memory, now = Memory(self._bus), self._bus.clock.time()
+        state, now = LinkState(self._bus), self._bus.clock.time()
         for delivery in deliveries:
             try:
-                heading = read_heading(delivery, Heading)
-                check_sender(heading.site, delivery.user)
+                headers = read_headers(delivery, Headers)
+                check_sender(headers.site, delivery.user)
                 report = read_body(delivery.body, Report)
             except Rejected as error:
                 # Unlike an exchange, a report is soon replaced by the next.
                 log.warning("ignored a site's report: %s", fit_to_show(str(error), SUMMARY_LIMIT))
                 continue
-            site = Site(heading.site, heading.store, delivery.user, now, report, first_heard=now)
-            if before := memory.get(("site", site.name), Site):
+            site = Site(headers.site, headers.store, delivery.user, now, report, first_heard=now)
+            if before := state.get(("site", site.name), Site):
                 site = _following(before, site, in_order=not delivery.redelivered)
-            memory.put(("site", site.name), site)
-        memory.commit()
+            state.put(("site", site.name), site)
+        state.commit()
 
     def forgetting(self, name: str) -> Change | None:
         """For the caller to commit. None if the site has not reported."""
-        memory = Memory(self._bus)
-        known = memory.get(("site", name), Site) is not None
-        memory.delete(("site", name))
-        return memory.change() if known else None
+        state = LinkState(self._bus)
+        known = state.get(("site", name), Site) is not None
+        state.delete(("site", name))
+        return state.change() if known else None

@@ -10,11 +10,11 @@ import msgspec
 
 from sidings.api import Attachment
 from sidings.bus.bus import Bus
-from sidings.link.joined import Joined, Piece
-from sidings.link.memory import Memory
+from sidings.link.concatenation import Concatenation, Piece
 from sidings.link.names import Route
 from sidings.link.publisher import Publisher
-from sidings.link.wire import PART_SIZE, RESUME_SECONDS, PartHeading, Reply, Request, digest
+from sidings.link.state import LinkState
+from sidings.link.wire import PART_SIZE, RESUME_SECONDS, PartHeaders, Reply, Request, digest
 
 STUCK_SECONDS = 600.0
 """A few parts may take this long on the slowest network."""
@@ -36,7 +36,7 @@ class Transfer:
         self._bus, self.subject = bus, subject
         self._pieces: list[Piece] = [(len(data), lambda: io.BytesIO(data)), *((each.size, each.open) for each in files)]
         self.parts = -(-sum(size for size, _ in self._pieces) // PART_SIZE)
-        self._heading = PartHeading(
+        self._headers = PartHeaders(
             site,
             bus.store.id,
             "",
@@ -50,17 +50,17 @@ class Transfer:
         )
 
     def send(self, publisher: Publisher, route: Route, on_progress: Callable[[], object] = lambda: None) -> None:
-        broker, heading = publisher.broker, self._heading
-        memory, place = Memory(self._bus), ("sent", heading.key)
+        broker, headers = publisher.broker, self._headers
+        state, place = LinkState(self._bus), ("sent", headers.key)
         attempt = digest(
-            repr((str(broker), broker.virtual_host, route, heading.site, heading.envelope_sha256)).encode()
+            repr((str(broker), broker.virtual_host, route, headers.site, headers.envelope_sha256)).encode()
         )
-        resumable = not heading.deadline and self.parts > _PARTS_AT_ONCE
-        earlier = memory.get(place, _Progress) if resumable else None
+        resumable = not headers.deadline and self.parts > _PARTS_AT_ONCE
+        earlier = state.get(place, _Progress) if resumable else None
         done, now = 0, self._bus.clock.time
         if earlier and earlier.attempt == attempt and now() < earlier.time + RESUME_SECONDS:
             done = earlier.confirmed
-        stream = Joined(self._pieces, done * PART_SIZE)
+        stream = Concatenation(self._pieces, done * PART_SIZE)
         while done < self.parts:
             # The first part goes alone, since it comes all the way back if nobody offers the service.
             numbers = range(done, min(done + (_PARTS_AT_ONCE if done else 1), self.parts))
@@ -69,10 +69,10 @@ class Transfer:
             on_progress()
             if resumable:
                 if done < self.parts:
-                    memory.put(place, _Progress(attempt, done, now()))
+                    state.put(place, _Progress(attempt, done, now()))
                 else:
-                    memory.delete(place)
-                memory.commit()
+                    state.delete(place)
+                state.commit()
 
-    def _part(self, number: int, body: bytes) -> tuple[PartHeading, bytes]:
-        return msgspec.structs.replace(self._heading, part=number, sha256=digest(body)), body
+    def _part(self, number: int, body: bytes) -> tuple[PartHeaders, bytes]:
+        return msgspec.structs.replace(self._headers, part=number, sha256=digest(body)), body

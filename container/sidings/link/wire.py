@@ -24,7 +24,7 @@ Time = Annotated[float, msgspec.Meta(ge=0, le=2**33)]
 Text = Annotated[str, msgspec.Meta(max_length=1000)]
 
 
-class Heading(msgspec.Struct, frozen=True):
+class Headers(msgspec.Struct, frozen=True):
     """The headers of every message."""
 
     site: Text
@@ -34,7 +34,7 @@ class Heading(msgspec.Struct, frozen=True):
     format: int = FORMAT
 
 
-class PartHeading(Heading, frozen=True, kw_only=True):
+class PartHeaders(Headers, frozen=True, kw_only=True):
     """A transfer is an envelope and then its attachments, end to end, cut into parts of `PART_SIZE`."""
 
     key: Id
@@ -48,7 +48,7 @@ class PartHeading(Heading, frozen=True, kw_only=True):
     """For a call, whose parts are of no use after it."""
 
 
-class Enclosure(msgspec.Struct, frozen=True):
+class AttachmentInfo(msgspec.Struct, frozen=True):
     name: str
     size: Count
     sha256: Id
@@ -62,14 +62,14 @@ class Contents(msgspec.Struct, frozen=True, omit_defaults=True):
     media_type: str = XML
     properties: dict[str, Any] = {}
     environment: dict[str, Any] = {}
-    attachments: tuple[Enclosure, ...] = ()
+    attachments: tuple[AttachmentInfo, ...] = ()
 
     @classmethod
     def of(cls, message: Message) -> Contents:
-        enclosures = tuple(
-            Enclosure(each.name, each.size, each.sha256, each.media_type) for each in message.attachments
+        attachments = tuple(
+            AttachmentInfo(each.name, each.size, each.sha256, each.media_type) for each in message.attachments
         )
-        return cls(message.content, message.media_type, message.properties, message.environment, enclosures)
+        return cls(message.content, message.media_type, message.properties, message.environment, attachments)
 
 
 class Request(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -140,7 +140,7 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def read_heading(delivery: Delivery, kind: type[T]) -> T:
+def read_headers(delivery: Delivery, kind: type[T]) -> T:
     headers: Mapping[str, Any] = delivery.headers
     if "format" in headers and headers["format"] != FORMAT:
         raise Rejected(
@@ -148,12 +148,12 @@ def read_heading(delivery: Delivery, kind: type[T]) -> T:
             "Upgrade Sidings here, and retry."
         )
     try:
-        heading = msgspec.convert(headers, kind)
+        parsed = msgspec.convert(headers, kind)
     except msgspec.ValidationError as error:
         raise Rejected(f"Its headers are not those of a link message: {error}.") from None
     if digest(delivery.body) != headers["sha256"]:
         raise Rejected("It was damaged on its way: its checksum is wrong. Have the site send it again.")
-    return heading
+    return parsed
 
 
 def read_body(data: bytes, kind: type[T]) -> T:

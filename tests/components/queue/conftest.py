@@ -69,11 +69,11 @@ def live(request, live_node):
 
 @pytest.fixture(params=["rabbit", ON_ACTIVEMQ])
 def outside(request, node):
-    """On a broker, by way of `outside.line`, which can fail."""
+    """On a broker, by way of `outside.proxy`, which can fail."""
     wiring = _wiring(request, node)
     wiring.direct_url = wiring.url
-    with Proxy(wiring.url) as wiring.line:
-        wiring.url = wiring.line.url
+    with Proxy(wiring.url) as wiring.proxy:
+        wiring.url = wiring.proxy.url
         yield wiring
 
 

@@ -110,7 +110,7 @@ def test_a_backlog_is_taken_in_batches_by_one_drain(amqp, rabbit):
     received = amqp.consumer(name=queue, batch_size=50)
     context, sizes = amqp.node.node.sources[0].binding.endpoint.context, []
     accept = context.accept
-    context.accept = lambda *offers: sizes.append(len(offers)) or accept(*offers)
+    context.accept = lambda *offers, keep: sizes.append(len(offers)) or accept(*offers, keep=keep)
     amqp.node.drain()
     assert (len(received), max(sizes)) == (250, 50)
 

@@ -80,9 +80,9 @@ def test_a_look_at_activemq_is_no_delivery_and_can_wait_for_a_message(sidings, a
 
 @pytest.mark.xdist_group("activemq")
 def test_a_look_at_another_stomp_broker_is_refused(sidings, activemq):
-    with Proxy(activemq.url) as line:
-        line.rewrite = lambda data: data.replace(b"server:ActiveMQ/", b"server:ActiveMQ-Artemis/")
-        assert "failed delivery" in sidings("get", "Q", "--keep", broker=line.url, status=1).stderr
+    with Proxy(activemq.url) as proxy:
+        proxy.rewrite = lambda data: data.replace(b"server:ActiveMQ/", b"server:ActiveMQ-Artemis/")
+        assert "failed delivery" in sidings("get", "Q", "--keep", broker=proxy.url, status=1).stderr
 
 
 def test_an_empty_queue_is_an_empty_list(sidings):

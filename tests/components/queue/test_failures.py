@@ -89,16 +89,16 @@ def test_a_handler_slower_than_the_heartbeat_costs_no_connection_and_keeps_nothi
 
 
 def test_what_is_sent_while_the_broker_is_away_arrives_in_order(outside):
-    outside.line.down()
+    outside.proxy.down()
     outside.provider()
     received = outside.consumer()
     for number in range(10):
         outside.node.send("Out", str(number), order_key="one")
     outside.node.clock.advance(1)
     assert len(outside.down()) == 2
-    assert all(f"127.0.0.1:{outside.line.port}" in reason and "guest" not in reason for reason in outside.down())
+    assert all(f"127.0.0.1:{outside.proxy.port}" in reason and "guest" not in reason for reason in outside.down())
 
-    outside.line.restore()
+    outside.proxy.restore()
     outside.until(lambda: len(received) == 10)
     assert outside.contents(received) == [b"%d" % number for number in range(10)]
     assert (outside.down(), outside.node.held()) == ([], [])
@@ -110,13 +110,13 @@ def test_a_publish_whose_confirm_is_lost_is_repeated_and_the_repeat_is_dropped(o
     outside.node.send("Out", "<first/>")
     outside.until(lambda: received)
 
-    outside.line.swallow(to_broker=False)
+    outside.proxy.swallow(to_broker=False)
     sent = outside.node.send("Out", "<second/>", order_key="one")
     outside.node.drain()
     assert "no answer within 1 s" in outside.down()[0]
 
-    outside.line.cut()
-    outside.line.restore()
+    outside.proxy.cut()
+    outside.proxy.restore()
     outside.node.send("Out", "<third/>", order_key="one")
     outside.until(lambda: len(received) >= 3)
     assert outside.contents(received) == [b"<first/>", b"<second/>", b"<third/>"]
@@ -127,12 +127,12 @@ def test_a_message_whose_acknowledgement_is_lost_is_taken_once(outside):
     outside.provider(broker=outside.direct_url)
     received = outside.consumer()
     outside.node.drain()
-    outside.line.swallow(from_broker=False)
+    outside.proxy.swallow(from_broker=False)
     sent = outside.node.send("Out", "<a/>")
     outside.until(lambda: received)
 
-    outside.line.cut()
-    outside.line.restore()
+    outside.proxy.cut()
+    outside.proxy.restore()
     outside.until(lambda: "dropped as a repeat" in outcomes(outside.node, sent))
     assert len(received) == 1
 
@@ -149,14 +149,14 @@ def test_nothing_is_acknowledged_while_the_store_refuses_it(outside, monkeypatch
     monkeypatch.setattr(source.binding.endpoint.context, "accept", refuse)
     outside.node.send("Out", "<a/>")
     outside.until(lambda: len(refused) > 1)
-    assert (received, outside.down(), outside.line.connections) == ([], ["the disk is full"], 2)
+    assert (received, outside.down(), outside.proxy.connections) == ([], ["the disk is full"], 2)
 
     outside.node.restart()
     assert outside.contents(outside.until(lambda: received)) == [b"<a/>"]
 
 
 def test_a_broker_that_never_answers_is_an_outage_within_the_deadline(outside):
-    outside.line.swallow()
+    outside.proxy.swallow()
     outside.provider(common="<s:timeout>200</s:timeout>")
     outside.node.send("Out", "<a/>")
     assert outside.node.held() == []

@@ -70,15 +70,15 @@ def test_a_robust_call_returns_once_the_message_is_on_the_queue(anywhere):
 
 def test_a_call_that_was_not_sent_is_an_outage_and_one_cut_off_is_unknown(outside):
     outside.provider()
-    outside.line.down()
+    outside.proxy.down()
     with pytest.raises(Outage):
         outside.node.call("Out", "<a/>")
 
-    outside.line.restore()
+    outside.proxy.restore()
     received = outside.consumer(broker=outside.direct_url)
     call = outside.node.begin_call("Out", "<a/>")
     wait_until(lambda: outside.node.node.sources[0].request()() or received)
-    outside.line.cut()
+    outside.proxy.cut()
     with pytest.raises(OutcomeUnknown):
         call.result()
 

@@ -29,7 +29,7 @@ from sidings.link.transfers import STUCK_SECONDS, Transfer
 from sidings.link.wire import FORMAT, Contents, Request
 
 
-class Elsewhere(Provider[Settings]):
+class RemoteEndpoint(Provider[Settings]):
     """An exchange is done here once the broker has confirmed it. `await_replies` makes sure that a reply can come."""
 
     stuck_after = STUCK_SECONDS

@@ -6,7 +6,7 @@ from sidings.link.names import LINK
 from sidings.store.changes import Change
 
 
-class Memory(StepState):
+class LinkState(StepState):
     """Reads see what is committed, and what was put in this one. The link commits outside any step."""
 
     def __init__(self, bus: Bus) -> None:

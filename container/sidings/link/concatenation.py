@@ -11,7 +11,7 @@ Piece = tuple[int, Callable[[], BinaryIO]]
 _CHUNK = 2**20
 
 
-class Joined(io.RawIOBase):
+class Concatenation(io.RawIOBase):
     """Holds one chunk at a time. With `left` set, it ends after that many more bytes until `left` is set again."""
 
     def __init__(self, pieces: Iterable[Piece], start: int = 0) -> None:
