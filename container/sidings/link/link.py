@@ -164,9 +164,8 @@ class Link:
         take = self._endpoint.arrivals.take
         subscriptions = [Subscription(names.queue_for(address), take, target) for address, target in targets.items()]
         if subscriptions and not self._broker.user.startswith(names.OWN_USER):
-            subscriptions.insert(
-                0, Subscription(names.reports_queue(self._bus.store.id), self._sites.take, prefetch=256)
-            )
+            reports = names.reports_queue(self._bus.store.id)
+            subscriptions.insert(0, Subscription(reports, self._sites.take, prefetch=256))
         return subscriptions
 
     # Reports

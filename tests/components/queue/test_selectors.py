@@ -62,12 +62,12 @@ def test_a_backlog_is_shared_rightly_after_a_restart(outside):
     reds = outside.consumer("Reds", selector="kind = 'red'")
     blues = outside.consumer("Blues", selector="kind = 'blue'")
     outside.provider(broker=outside.direct_url)
-    outside.line.down()
+    outside.proxy.down()
     send(outside, "blue", "red", "blue")
     outside.node.drain()
-    outside.line.restore()
+    outside.proxy.restore()
     outside.node.restart()
 
     outside.until(lambda: len(reds) + len(blues) == 3)
     assert (outside.contents(reds), outside.contents(blues)) == ([b"1"], [b"0", b"2"])
-    assert outside.line.connections == 1
+    assert outside.proxy.connections == 1
