@@ -138,7 +138,7 @@ def test_a_message_whose_acknowledgement_is_lost_is_taken_once(outside):
 
 
 def test_nothing_is_acknowledged_while_the_store_refuses_it(outside, monkeypatch):
-    def refuse(*offers):
+    def refuse(*offers, keep):
         refused.extend(offers)
         raise Outage("the disk is full")
 
