@@ -10,6 +10,7 @@ import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from sidings.api import crash_point, derived_id, rename_new, sync_folder
@@ -46,7 +47,7 @@ class Claim:
         claim.path.mkdir()
         return claim
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         return self.path.parent
 

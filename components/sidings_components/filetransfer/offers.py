@@ -1,7 +1,9 @@
 """Makes the offer of a file, wherever it lay, and hands offers in."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -41,10 +43,7 @@ class Offers:
         if not (self._settings.origin or below):
             # Another node may watch this folder too, or this one may be given another name.
             folder = self._settings.folder
-            identity = (
-                (shown(folder.resolve().name), folder.stat().st_ino) if isinstance(folder, Path) else (directory,)
-            )
-            about["File/Folder"] = derived_id(*identity)
+            about["File/Folder"] = _id_of(folder, folder.stat()) if isinstance(folder, Path) else derived_id(directory)
         return Offer(
             key,
             message.with_properties(parts).with_environment(about),
@@ -61,6 +60,12 @@ class Offers:
                 *(replace(each, message=each.message.with_environment({"File/Taken": at})) for at, each in stamps),
                 keep=keep,
             )
+
+
+@lru_cache(maxsize=16)
+def _id_of(folder: Path, stat: os.stat_result) -> str:
+    """Resolving a path is slow, so it is done again only when the folder has changed."""
+    return derived_id(shown(folder.resolve().name), stat.st_ino)
 
 
 def batches(files: Sequence[FileT]) -> Iterator[list[FileT]]:

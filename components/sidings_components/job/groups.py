@@ -11,7 +11,7 @@ from sidings_components.job.loader import Loader
 from sidings_components.job.orders import Order, Outcome
 from sidings_kit.databases.connections import Database
 
-WORKERS = 16
+WORKERS = 32
 """A group is no larger than the number of workers that wait."""
 
 _SMALL_BYTES = 2**16

@@ -46,10 +46,7 @@ class Loader:
     def load_together(self, orders: Sequence[Order]) -> list[Outcome]:
         """All in one transaction and one pass, or none. Only `load` can say what is wrong with a file."""
         loads = [Load(self._database, self._recent(each) or self._prepare(each), each) for each in orders]
-        with self._database.transaction() as connection:
-            outcomes = [each.run_within(connection) for each in loads]
-            receipts.commit(connection)
-        return outcomes
+        return Load.run_together(self._database, loads)
 
     def _recent(self, order: Order) -> Table | None:
         seen, table = self._tables.get(order.rules, (0, None))

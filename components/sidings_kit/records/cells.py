@@ -44,12 +44,13 @@ class Cells:
 
         Batches get the columns of `like`, in its order.
         """
-        self._is_typed = is_typed
         self._rules = rules = matcher.rules
         self.table_columns = matcher.columns
         self._width = len(fields)
         self._as_written = [matcher.column(each, "as-written") for each in rules.as_written if each != "*"]
         empties = {matcher.column(each.column, "empty").name: each.value for each in rules.empty}
+        nulls, escape = frozenset(rules.null) - {""}, "" if is_typed else rules.escape_mark
+        self._usual = Conventions(nulls=nulls, escape=escape, is_typed=is_typed)
         self.readers = [
             (index, self._of_file(each, empties.get(each.name))) for index, each in enumerate(fields) if each
         ]
@@ -93,12 +94,11 @@ class Cells:
         self.readers.sort(key=lambda each: names.index(each[1].name))
 
     def _of_file(self, column: Column, empty: str | None) -> ColumnReader:
-        rules = self._rules
         if empty or (empty == "" and not isinstance(column.kind, Text)):
             _, empty = self._constant(replace(column, nullable=False), empty, "setting empty")
-        nulls, escape = frozenset(rules.null) - {""}, "" if self._is_typed else rules.escape_mark
-        conventions = Conventions(None, nulls, empty, escape, self.is_as_written(column), self._is_typed)
-        return self._reader(column, conventions)
+        if (as_written := self.is_as_written(column)) or empty is not None:
+            return self._reader(column, self._usual._replace(empty=empty, as_written=as_written))
+        return self._reader(column, self._usual)
 
     def _reader(self, column: Column, conventions: Conventions) -> ColumnReader:
         rules, kind = self._rules, column.kind
@@ -107,7 +107,7 @@ class Cells:
         if isinstance(kind, Day) and rules.date_format:
             kind = kind.with_formats(rules.date_format)
         spelling = {"date-order": rules.date_order, "decimal-mark": rules.decimal_mark}.get(kind.setting)
-        return ColumnReader(column, kind, replace(conventions, spelling=spelling) if spelling else conventions)
+        return ColumnReader(column, kind, conventions._replace(spelling=spelling) if spelling else conventions)
 
     def _fill(self, fill: Fill, column: Column, sources: Mapping[str, str]) -> tuple[ColumnReader, str | None]:
         if (text := fill.pick(sources[fill.from_])) is None:
@@ -140,7 +140,7 @@ def _read_column(
 ) -> list[str | None]:
     """Adds to `flaws`, by the row's index, and to `stops`."""
     if reader.takes_unchanged(cells):
-        return [each or None for each in cells]
+        return list(cells) if all(cells) else [each or None for each in cells]
     _observe(reader, cells, sources)
     values: list[str | None] = []
     read = reader.read_typed if reader.conventions.is_typed else reader.read

@@ -49,11 +49,15 @@ class FileReader:
         self._packing = packing_of(Content(file.name, file.size, file.open, file.progress, limit), rules)
         self._members: list[Member] = []
         fills = {"file-name": file.name, "origin": file.origin, "receipt": receipt}
+        self.is_compressed = type(self._packing) is not Packing
+        """If so, it may hold far more than its size tells."""
         first: Member | None = None
         for content in self._packing.members():
-            self._rest()
+            self.rest()
             with self._naming(content):
-                scanner = format_of(content, rules).scanner(content, finder)
+                its_format = format_of(content, rules)
+                self.is_compressed |= its_format.is_binary
+                scanner = its_format.scanner(content, finder)
                 try:
                     self._members.append(member := Member(scanner, fills, first.cells if first else None))
                 except Unreadable as unreadable:
@@ -93,7 +97,7 @@ class FileReader:
         """
         for number, member in enumerate(self._members):
             offset = number * MEMBER_LINES
-            self._rest(member)
+            self.rest(but=member)
             fast_path = _fast_path(member, offset if with_lines else None) if fast else None
             batches = member.batches(partial(self._reject, reject, number), fast_path)
             with self._naming(member.scanner.content), closing(batches):
@@ -113,7 +117,7 @@ class FileReader:
     def sources(self, lines: Iterable[int]) -> Iterator[Source]:
         """The rows of these lines, which rise, as they came."""
         for number, wanted in groupby(lines, lambda line: line // MEMBER_LINES):
-            self._rest(self._members[number])
+            self.rest(but=self._members[number])
             for source in self._members[number].scanner.sources_at(line % MEMBER_LINES for line in wanted):
                 yield source._replace(line=source.line + number * MEMBER_LINES)
 
@@ -127,7 +131,8 @@ class FileReader:
     def rejects_writer(self, stream: BinaryIO) -> RejectsWriter:
         return RejectsWriter(stream, self._packing, self._members)
 
-    def _rest(self, but: Member | None = None) -> None:
+    def rest(self, *, but: Member | None = None) -> None:
+        """Gives up what it holds in memory, until it reads on."""
         for each in self._members:
             if each is not but:
                 each.scanner.rest()

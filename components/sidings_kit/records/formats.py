@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -31,6 +32,10 @@ class Format:
     scanner_class: type[Scanner] | str = ""
     """The class, or its name as `module:Class`, which is imported on first use. So is the next."""
     writer_class: type[RecordWriter] | str = ""
+
+    @cached_property
+    def has_signature(self) -> Callable[[bytes], object]:
+        return re.compile(self.signature, re.DOTALL).match
 
     def scanner(self, content: Content, finder: LayoutFinder) -> Scanner:
         given = self.scanner_class
@@ -72,7 +77,7 @@ def format_of(content: Content, rules: ReadingRules) -> Format:
         return find_format("csv")
     if rules.format:
         return find_format(rules.format)
-    signed = [each for each in all_formats() if re.match(each.signature, start if each.is_binary else text, re.DOTALL)]
+    signed = [each for each in all_formats() if each.has_signature(start if each.is_binary else text)]
     if signed and signed[0].is_binary:
         return signed[0]
     if rules.width:

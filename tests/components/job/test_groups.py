@@ -1,11 +1,13 @@
 """Small files that wait for one SQLite database share a commit, and not their faults."""
 
+import gzip
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sqlalchemy as sa
 
 import servers
+from sidings.api import Rejected
 from sidings_components.job.groups import GroupingLoader
 
 
@@ -50,3 +52,24 @@ def test_a_faulty_file_costs_the_others_nothing(sqlite_table, other, cause):
     errors, _ = load_as_one_group(target, ["a\n1\n", other, "a\n2\n"])
     assert [cause in str(each) for each in errors if each] == [True]
     assert sorted(target.column("a")) == [1, 2]
+
+
+def test_tiny_longer_and_packed_files_share_a_commit(sqlite_table, monkeypatch):
+    monkeypatch.setattr("sidings_components.job.loader._TABLE_SECONDS", 600)
+    target = sqlite_table("a INTEGER")
+    longer = "a\n" + "".join(f"{each}\n" for each in range(2, 3000))
+    assert load_as_one_group(target, ["a\n0\n", gzip.compress(b"a\n1\n"), longer]) == ([None] * 3, 1)
+    assert sorted(target.column("a")) == list(range(3000))
+
+
+def test_a_group_sees_that_its_table_was_altered(sqlite_table, monkeypatch):
+    monkeypatch.setattr("sidings_components.job.loader._TABLE_SECONDS", 600)
+    target = sqlite_table("a TEXT")
+    loader = GroupingLoader(target.database)
+    loader.load(target.order("a\nfirst\n"))
+    with target.database.transaction() as connection:
+        connection.exec_driver_sql(f"DROP TABLE {target.name}")
+        connection.exec_driver_sql(f"CREATE TABLE {target.name} (a VARCHAR(2))")
+    with pytest.raises(Rejected, match="the column holds 2"):
+        loader.load(target.order("a\nlong\n"))
+    assert target.column("a") == []

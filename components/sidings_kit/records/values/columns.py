@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from sidings_kit.records.faults import Flaw, Unreadable, quoted
 from sidings_kit.records.values.dates import Day
@@ -35,8 +35,7 @@ class Column:
     """The database has a value for it when the file has none."""
 
 
-@dataclass(frozen=True)
-class Conventions:
+class Conventions(NamedTuple):
     """What the settings say about the cells of one column."""
 
     spelling: str | None = None
@@ -97,7 +96,7 @@ class ColumnReader:
     @cached_property
     def _of_typed(self) -> ColumnReader:
         kind = self.kind.with_formats(()) if isinstance(self.kind, Day) else self.kind
-        conventions = replace(self.conventions, spelling=next(iter(kind.spellings)), is_typed=False)
+        conventions = self.conventions._replace(spelling=next(iter(kind.spellings)), is_typed=False)
         return ColumnReader(self._column, kind, conventions)
 
     def observe(self, text: str, line: int | None) -> None:
@@ -120,7 +119,7 @@ class ColumnReader:
         together = "".join(cells)
         if self.conventions.is_typed and "E+" in together:
             return False
-        if any(mark in together for mark in self.marks):
+        if any(map(together.__contains__, self.marks)):
             return False
         if not isinstance(self.kind, Text):
             is_canonical = self.shortcut and not self.shortcut.replacements and self._is_plain
@@ -205,7 +204,9 @@ class ColumnReader:
 
     def may_begin_with_year(self) -> tuple[str, Flaw] | None:
         """Once the whole column is read: a cell, if all would be nearer to today with the year first."""
-        today, readings = date.today(), self._year_first or {}
+        if not (readings := self._year_first):
+            return None
+        today = date.today()
         if sum(abs(usual - today).days - abs(other - today).days for usual, other in readings) <= 0:
             return None
         (usual, other), text = next(each for each in readings.items() if each[0][0] != each[0][1])
