@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from hashlib import sha256
 from typing import Any
 
@@ -21,7 +21,6 @@ from sidings_kit.databases.connections import LOCK_SECONDS, Database, create_tab
 from sidings_kit.databases.errors import Busy, Deadlock
 
 _IDS_PER_QUERY = 500
-_MSSQL_KEY = "sidings_receipts_content"
 RECEIPTS = sa.Table(
     "sidings_receipts",
     sa.MetaData(),
@@ -44,17 +43,15 @@ RECEIPTS = sa.Table(
     sa.Column("rows_key", sa.String(64)),
     sa.Column("start_key", sa.String(64)),
     sa.Column("fingerprint", sa.Text),
-    # SQL Server would allow only one NULL in a unique key.
-    sa.UniqueConstraint("content_key").ddl_if(callable_=lambda *_, dialect, **__: dialect.name != "mssql"),
-    sa.Index(_MSSQL_KEY, "content_key", unique=True, mssql_where=sa.text("content_key IS NOT NULL")).ddl_if("mssql"),
-    sa.Index("sidings_receipts_feed", "feed_key", "taken"),
-    sa.Index("sidings_receipts_file", "file_key", "received_utc"),
-    sa.Index("sidings_receipts_folder", "folder", "taken"),
-    sa.Index("sidings_receipts_rows", "rows_key"),
-    sa.Index("sidings_receipts_start", "start_key", "received_utc"),
-    mysql_engine="InnoDB",
-    mysql_charset="utf8mb4",
 )
+"""For queries. `_definition` adds what creating it needs."""
+_INDEXES_OF_FORMAT_2 = {
+    "sidings_receipts_feed": ("feed_key", "taken"),
+    "sidings_receipts_file": ("file_key", "received_utc"),
+    "sidings_receipts_folder": ("folder", "taken"),
+    "sidings_receipts_rows": ("rows_key",),
+    "sidings_receipts_start": ("start_key", "received_utc"),
+}
 
 _FORMAT_1, _FORMAT_2 = RECEIPTS.columns.values()[:10], RECEIPTS.columns.values()[10:]
 _FIND = sa.select(*_FORMAT_1).where(
@@ -96,6 +93,7 @@ class Receipt:
         return key_of(self.target, self.origin, part) if part else None
 
 
+@lru_cache(maxsize=256)
 def key_of(target: str, *parts: str | int) -> str:
     return sha256(json.dumps([target.lower(), *parts]).encode()).hexdigest()
 
@@ -119,7 +117,7 @@ class Issued:
 def prepare(database: Database) -> None:
     """Creates the receipts' table unless it exists."""
     try:
-        create_table(database, RECEIPTS)
+        create_table(database, _definition(database.engine.dialect.name))
     except Rejected as error:
         raise Rejected(
             f"Cannot create the table {RECEIPTS.name}. {error}. Have an administrator run what this prints: "
@@ -249,8 +247,7 @@ def _execute(connection: sa.Connection, statement: sa.ClauseElement, values: Map
     text, positions, constants = _compiled(statement, connection.dialect, tuple(values))
     values = {**constants, **values}
     if connection.dialect.name == "sqlite":
-        times = {name: each.isoformat(" ", "microseconds") for name, each in values.items() if type(each) is datetime}
-        values = {**values, **times}
+        values |= {name: each.isoformat(" ", "microseconds") for name, each in values.items() if type(each) is datetime}
     with closing(connection.connection.cursor()) as cursor:
         cursor.execute(text, values if positions is None else [values[each] for each in positions])
         return bool(cursor.description and cursor.fetchall())
@@ -268,17 +265,40 @@ def ddl(dialect: sa.Dialect, *, as_upgrade: bool = False) -> str:
     """Creates the table or, `as_upgrade`, brings one of format 1 up to date."""
     if as_upgrade:
         return _script(_upgrades(dialect))
-    indexes = [
-        each for each in sorted(RECEIPTS.indexes, key=_name) if each.name != _MSSQL_KEY or dialect.name == "mssql"
-    ]
-    statements: list[sa.ClauseElement] = [sa.schema.CreateTable(RECEIPTS), *map(sa.schema.CreateIndex, indexes)]
+    table = _definition(dialect.name)
+    indexes = sorted(table.indexes, key=_name)
+    statements: list[sa.ClauseElement] = [sa.schema.CreateTable(table), *map(sa.schema.CreateIndex, indexes)]
     return _script([str(each.compile(dialect=dialect)) for each in statements])
+
+
+@cache
+def _definition(dialect: str) -> sa.Table:
+    """With this dialect's options alone, since SQLAlchemy imports each dialect that an option names."""
+    table = RECEIPTS.to_metadata(sa.MetaData())
+
+    def leaving_out_nulls(key: str) -> dict[str, Any]:
+        return {f"{dialect}_where": sa.text(f"{key} IS NOT NULL")}
+
+    if dialect == "mssql":
+        # SQL Server would allow only one NULL in a unique key.
+        sa.Index("sidings_receipts_content", table.c.content_key, unique=True, **leaving_out_nulls("content_key"))
+    else:
+        table.append_constraint(sa.UniqueConstraint("content_key"))
+    if dialect == "mysql":
+        table.dialect_kwargs.update(mysql_engine="InnoDB", mysql_charset="utf8mb4")
+    for name, keys in _INDEXES_OF_FORMAT_2.items():
+        # A receipt gets these keys only at the end of a load, and need not be indexed twice.
+        options = leaving_out_nulls(keys[0]) if dialect in ("sqlite", "postgresql") else {}
+        sa.Index(name, *(table.c[each] for each in keys), **options)
+    return table
 
 
 def _upgrades(dialect: sa.Dialect, inspector: sa.Inspector | None = None) -> list[str]:
     """With an inspector, only those that have not been run."""
     there = [*inspector.get_columns(RECEIPTS.name), *inspector.get_indexes(RECEIPTS.name)] if inspector else []
-    indexes = sorted((each for each in RECEIPTS.indexes if each.columns[0] in set(_FORMAT_2)), key=_name)
+    indexes = sorted(
+        (each for each in _definition(dialect.name).indexes if each.name in _INDEXES_OF_FORMAT_2), key=_name
+    )
     parts: list[sa.Column[Any] | sa.Index] = [*_FORMAT_2[:-1], *indexes, _FORMAT_2[-1]]
     return [
         str(sa.schema.CreateIndex(part).compile(dialect=dialect))
