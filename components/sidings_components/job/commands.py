@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import json
 import os
@@ -80,6 +81,8 @@ def load(
     if rules.rejects and rules.rejects.exists():
         raise click.UsageError(f"{rules.rejects} exists, and may hold rows. Give --rejects a new name.")
     before = file.stat()
+    # The imports and the rows make many objects, and hardly any that need collecting.
+    gc.set_threshold(50_000)
     # The hash is taken while the libraries are imported.
     digest = ThreadPoolExecutor(1).submit(_sha256, file)
 

@@ -89,15 +89,14 @@ class RowHashes:
     def add(self, batch: Batch) -> None:
         if not batch:
             return
-        text = batch.comparable(self._order, self._numbers).tab_separated()
-        # A change of line ends reaches those inside a field too. Here they are escaped.
-        hashes = list(map(xxh3_64_intdigest, text.replace(b"\\r\\n", b"\\n").split(b"\n")[:-1]))
+        *rows, _ = batch.comparable(self._order, self._numbers).split(b"\n")
+        hashes = list(map(xxh3_64_intdigest, rows))
         if not self.count:
             self._first = hashes[0]
             self._first_cells = batch.sources[0].cells if isinstance(batch, ListBatch) else ()
         self.count += len(hashes)
-        self._total += sum(packed := array("Q", hashes))
-        self._all.write(packed)
+        self._total += sum(hashes)
+        self._all.write(array("Q", hashes))
         self._sample(hashes)
         if self._lines:
             self._lines.write(array("q", _lines_of(batch)))

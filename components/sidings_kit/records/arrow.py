@@ -6,12 +6,13 @@ It never judges: rows that it declines go to the standard path. Values get the s
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sidings_kit.records.batches import ESCAPES, NULL, python_values
+from sidings_kit.records.batches import ESCAPES, NULL, python_values, with_plain_line_ends
 from sidings_kit.records.cells import Cells
 from sidings_kit.records.faults import Unreadable
 from sidings_kit.records.values.columns import ColumnReader, Undecided
@@ -68,16 +69,18 @@ class ArrowBatch:
     def part(self, start: int, end: int) -> ArrowBatch:
         return ArrowBatch([each[start:end] for each in self._columns])
 
-    def comparable(self, columns: Sequence[int], numbers: Collection[int]) -> ArrowBatch:
-        return ArrowBatch(
-            [_trimmed(self._columns[each]) if each in numbers else self._columns[each] for each in columns]
-        )
+    def comparable(self, columns: Sequence[int], numbers: Collection[int]) -> bytes:
+        chosen = [_trimmed(self._escaped[each]) if each in numbers else self._escaped[each] for each in columns]
+        # A search for one byte is many times quicker than one for several.
+        may_differ = any(b"\r" in text or b"\\" in text for text in map(text_of, map(_distinct, self._columns)))
+        return with_plain_line_ends(_tab_separated(chosen)) if may_differ else _tab_separated(chosen)
 
     def tab_separated(self) -> bytes:
-        columns = [_escaped(each) for each in self._columns]
-        options = {"null_handling": "replace", "null_replacement": NULL}
-        columns[-1] = pc.binary_join_element_wise(columns[-1], "", "\n", **options)
-        return text_of(pc.binary_join_element_wise(*columns, "\t", **options))
+        return _tab_separated(self._escaped)
+
+    @cached_property
+    def _escaped(self) -> list[Any]:
+        return [_escaped(each) for each in self._columns]
 
     def values(self, column: int, kind: Kind | None = None, null: Any = None) -> list[Any]:
         array = self._columns[column]
@@ -119,7 +122,11 @@ def _column(cells: Any, reader: ColumnReader) -> Any:
 
 def _has_marked_cell(cells: Any, reader: ColumnReader) -> bool:
     text = text_of(cells)
-    return any(each.encode() in text for each in reader.marks) and pc.any(_is_marked(cells, reader)).as_py()
+    found = [each for each in reader.marks if each.encode() in text]
+    if found == ["'"] and "'" not in (*reader.conventions.nulls, reader.conventions.escape):
+        # Names are full of apostrophes, and only one that begins a cell is a mark.
+        return bool(pc.any(pc.starts_with(cells, "'")).as_py())
+    return bool(found and pc.any(_is_marked(cells, reader)).as_py())
 
 
 def _is_marked(cells: Any, reader: ColumnReader) -> Any:
@@ -131,9 +138,19 @@ def _is_marked(cells: Any, reader: ColumnReader) -> Any:
 
 
 def _trimmed(numbers: Any) -> Any:
-    if pa.types.is_dictionary(numbers.type):
-        return pa.DictionaryArray.from_arrays(numbers.indices, _trimmed(numbers.dictionary), safe=False)
+    if b"." not in text_of(numbers):
+        return numbers
     return pc.if_else(pc.match_substring(numbers, "."), pc.ascii_rtrim(pc.ascii_rtrim(numbers, "0"), "."), numbers)
+
+
+def _distinct(column: Any) -> Any:
+    return column.dictionary if pa.types.is_dictionary(column.type) else column
+
+
+def _tab_separated(columns: Sequence[Any]) -> bytes:
+    options = {"null_handling": "replace", "null_replacement": NULL}
+    last = pc.binary_join_element_wise(columns[-1], "", "\n", **options)
+    return text_of(pc.binary_join_element_wise(*columns[:-1], last, "\t", **options))
 
 
 def _canonical(distinct: Any, reader: ColumnReader) -> Any:

@@ -24,8 +24,8 @@ class Batch(Protocol):
 
     def part(self, start: int, end: int) -> Batch: ...
 
-    def comparable(self, columns: Sequence[int], numbers: Collection[int]) -> Batch:
-        """These columns in this order, with the numbers among them free of zeros that trail, so that 4.90 is 4.9."""
+    def comparable(self, columns: Sequence[int], numbers: Collection[int]) -> bytes:
+        """These columns in this order, tab-separated. Among `numbers`, 4.90 is 4.9, and inside a field, CRLF is LF."""
 
 
 class Source(NamedTuple):
@@ -54,14 +54,12 @@ class ListBatch:
     def part(self, start: int, end: int) -> ListBatch:
         return ListBatch([each[start:end] for each in self.columns], self.sources[start:end])
 
-    def comparable(self, columns: Sequence[int], numbers: Collection[int]) -> ListBatch:
-        chosen = [
-            list(map(_trimmed, self.columns[each])) if each in numbers else self.columns[each] for each in columns
-        ]
-        return ListBatch(chosen, self.sources)
+    def comparable(self, columns: Sequence[int], numbers: Collection[int]) -> bytes:
+        chosen = [_trimmed(self.columns[each]) if each in numbers else self.columns[each] for each in columns]
+        return with_plain_line_ends(_tab_separated(chosen))
 
     def tab_separated(self) -> bytes:
-        return "\n".join([*map("\t".join, zip(*map(_escaped, self.columns), strict=True)), ""]).encode()
+        return _tab_separated(self.columns)
 
     def values(self, column: int, kind: Kind | None = None, null: Any = None) -> list[Any]:
         return python_values(self.columns[column], kind, null)
@@ -73,8 +71,17 @@ def python_values(texts: Sequence[str | None], kind: Kind | None, null: Any) -> 
     return [null if each is None else kind.to_python(each) for each in texts]
 
 
-def _trimmed(number: str | None) -> str | None:
-    return number.rstrip("0").rstrip(".") if number and "." in number else number
+def with_plain_line_ends(tab_separated: bytes) -> bytes:
+    """A change of a file's line ends reaches those inside a field too, which are escaped here."""
+    return tab_separated.replace(b"\\r\\n", b"\\n")
+
+
+def _trimmed(numbers: Sequence[str | None]) -> list[str | None]:
+    return [each.rstrip("0").rstrip(".") if each and "." in each else each for each in numbers]
+
+
+def _tab_separated(columns: Sequence[Sequence[str | None]]) -> bytes:
+    return "\n".join([*map("\t".join, zip(*map(_escaped, columns), strict=True)), ""]).encode()
 
 
 def _escaped(column: Sequence[str | None]) -> list[str]:

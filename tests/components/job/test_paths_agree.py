@@ -99,7 +99,7 @@ def read(content, columns, rules, *, fast, used, with_lines=False):
             for batch in reader.batches(bad.append, fast=fast, with_lines=with_lines):
                 used[type(batch).__name__] += 1
                 text += batch.tab_separated()
-                compared += batch.comparable([2, 0, 3], {2, 3}).tab_separated()
+                compared += batch.comparable([2, 0, 3], {2, 3})
                 values = (batch.values(index, each.kind) for index, each in enumerate(reader.cells.columns))
                 rows += zip(*values, strict=True)
             return "read", text, rows, bad, compared, reader.skipped, reader.has_line_end
