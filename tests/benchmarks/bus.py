@@ -1,6 +1,6 @@
 """The bus against its peers, as ratios in one run, with default settings. docs/evidence.md has the figures.
 
-Name the parts to run only those: hops, http, files, start. Exits with 1 if a target is missed.
+Name the parts to run only those: hops, nodes, http, files, start. Exits with 1 if a target is missed.
 """
 
 import os
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import hops
 import processes_at_work as work
+import spreading
 
 import servers
 from processes import COMMAND, EXAMPLES, Site
@@ -74,8 +75,15 @@ def measure_hops(_):
     with hops.sidings_hops("postgresql", company=True) as (rate, latency):
         figures["claiming rate"] = [rate() for _ in range(ROUNDS)]
         figures["claiming latency"] = [latency() * 1000 for _ in range(ROUNDS)]
-    compare("Three hops on postgresql with claims, to RabbitMQ", "claiming rate", "rabbit rate", "a second")
-    compare("One message on postgresql with claims, to RabbitMQ", "claiming latency", "rabbit latency", "ms")
+    compare("Three hops with a second node, to RabbitMQ", "claiming rate", "rabbit rate", "a second", least=1.15)
+    compare("One message with a second node, to RabbitMQ", "claiming latency", "rabbit latency", "ms", most=3)
+
+
+def measure_nodes(_):
+    for _ in range(ROUNDS):
+        for nodes in (1, 2):
+            figures[f"{nodes} computing"].append(spreading.steps_a_second(nodes))
+    compare("A python step of 5 ms on two nodes, to one", "2 computing", "1 computing", "a second", least=1.7)
 
 
 def measure_http(laden):
@@ -97,7 +105,9 @@ def measure_files(laden):
                 figures[name].append(work.files_a_second(site))
         with new_site(None) as site:
             figures["bare files"].append(work.bare_files_a_second(site.folder))
-    compare("Small files, to a bare loop", "files", "bare files", "a second", least=0.2)
+    # The loop's rate goes by the disk's, which varies almost twofold.
+    figures["best bare files"] = [max(figures["bare files"])]
+    compare("Small files, to a bare loop's best run", "files", "best bare files", "a second", least=0.3)
     compare("Small files with a backlog", "files laden", "files", "a second", least=0.8)
 
 
@@ -123,6 +133,7 @@ def measure_start(laden):
 
 PARTS = {
     "hops": (measure_hops, ()),
+    "nodes": (measure_nodes, ()),
     "http": (measure_http, ("npm", "wrk")),
     "files": (measure_files, ()),
     "start": (measure_start, ("npm",)),
@@ -133,7 +144,7 @@ def main(names):
     print(f"Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores.\n", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         laden = Path(folder, "home")
-        if set(names) != {"hops"}:
+        if set(names) - {"hops", "nodes"}:
             with Harness(laden) as harness:
                 hops.add_backlog(harness.node, BACKLOG)
         for measure, programs in (PARTS[name] for name in names):
