@@ -5,12 +5,10 @@ import itertools
 from sidings.api import Consumer, Provider, Settings, hook
 from sidings.descriptors.jbi import read_descriptor
 
-DESCRIPTOR = read_descriptor(
-    b"""<jbi version="1.0" xmlns="http://java.sun.com/xml/ns/jbi" xmlns:s="urn:sidings">
+JBI = """<jbi version="1.0" xmlns="http://java.sun.com/xml/ns/jbi" xmlns:s="urn:sidings">
     <component type="service-engine"><identification><name>scripted</name></identification>
-    <component-class-name>scripted</component-class-name><s:namespace>urn:scripted</s:namespace></component></jbi>""",
-    "scripted/jbi.xml",
-)
+    <component-class-name>scripted</component-class-name><s:namespace>urn:scripted</s:namespace></component></jbi>"""
+DESCRIPTOR = read_descriptor(JBI.encode(), "scripted/jbi.xml")
 _scripts = {}
 _numbers = itertools.count()
 
@@ -46,9 +44,14 @@ def sidings_consumer():
     return ScriptedConsumer
 
 
-def _script(attributes):
+def number_of(attributes):
+    """The setting `script` that gives an endpoint these attributes."""
     _scripts[number := next(_numbers)] = attributes
-    return f"<scripted:script>{number}</scripted:script>"
+    return number
+
+
+def _script(attributes):
+    return f"<scripted:script>{number_of(attributes)}</scripted:script>"
 
 
 def provides(service, handle=None, *, endpoint="main", interface=None, xml="", **attributes):

@@ -6,9 +6,11 @@ import textwrap
 import pytest
 from click.testing import CliRunner
 
+import scripted
 from processes import EXAMPLES
 from sidings.api import DescriptorError
 from sidings.cli import main
+from sidings.descriptors.jbi import read_descriptor
 from sidings.testing.cases import run_cases
 
 SALE = """
@@ -125,6 +127,19 @@ def test_folders_that_a_descriptor_names_are_not_touched(example, tmp_path):
     """
     assert failures(example("shop", cases, DropInDirectory=real)) == [""]
     assert [each.name for each in real.iterdir()] == ["theirs.csv"]
+
+
+@pytest.mark.parametrize("declaration", ["", "<s:confined/>"])
+def test_an_installed_binding_runs_only_if_it_is_confined(request, monkeypatch, tmp_path, declaration):
+    binding = scripted.JBI.replace("service-engine", "binding-component").replace("<s:", f"{declaration}<s:")
+    monkeypatch.setattr(scripted, "DESCRIPTOR", read_descriptor(binding.encode(), "scripted/jbi.xml"))
+    request.getfixturevalue("with_scripted")
+    handled = []
+    script = scripted.number_of({"handle": lambda exchange, step: handled.append(exchange)})
+    (tmp_path / "out.yaml").write_text(f"flows: {{out: {{steps: [scripted: {{script: {script}}}]}}}}")
+    (tmp_path / "cases.txt").write_text("case One\nsend out\n" + ("" if declaration else "expect service out\n"))
+    assert failures(tmp_path / "out.yaml") == [""]
+    assert len(handled) == bool(declaration)
 
 
 def test_a_case_may_name_a_real_database_and_deploy_another_assembly(example, postgresql):

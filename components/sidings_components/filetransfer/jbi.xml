@@ -6,6 +6,7 @@
       <description>Takes files from folders, and writes, fetches and lists them.</description>
     </identification>
     <component-class-name>sidings_components.filetransfer</component-class-name>
+    <s:confined/>
     <s:extends>sidings_folders</s:extends>
     <s:alias>petals-bc-filetransfer</s:alias>
     <s:namespace>urn:sidings:filetransfer</s:namespace>

@@ -6,6 +6,7 @@
       <description>Reads and writes queues: embedded, on RabbitMQ, or on a JMS broker over STOMP.</description>
     </identification>
     <component-class-name>sidings_components.queue</component-class-name>
+    <s:confined/>
     <s:alias>petals-bc-jms</s:alias>
     <s:namespace>urn:sidings:queue</s:namespace>
     <s:namespace>http://petals.ow2.org/components/jms/version-3</s:namespace>

@@ -6,6 +6,7 @@
       <description>Runs SQL statements with values from messages, exports rows as files, and polls tables.</description>
     </identification>
     <component-class-name>sidings_components.sql</component-class-name>
+    <s:confined/>
     <s:alias>petals-bc-sql</s:alias>
     <s:namespace>urn:sidings:sql</s:namespace>
     <s:namespace>http://petals.ow2.org/components/sql/version-1</s:namespace>

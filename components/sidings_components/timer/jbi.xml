@@ -6,6 +6,7 @@
       <description>Sends a message at intervals, or at the times of a cron expression.</description>
     </identification>
     <component-class-name>sidings_components.timer</component-class-name>
+    <s:confined/>
     <s:alias>petals-se-quartz</s:alias>
     <s:alias>petals-bc-quartz</s:alias>
     <s:namespace>urn:sidings:timer</s:namespace>

@@ -114,6 +114,11 @@ class Component(Descriptor):
         return self.type == "binding-component"
 
     @property
+    def is_confined(self) -> bool:
+        """It reaches only the folders, databases and brokers that its settings name, and a case replaces those."""
+        return bool(self.declared("confined"))
+
+    @property
     def routes(self) -> bool:
         """It passes messages on to its outputs itself, for callers too, so a flow does not do that for it."""
         return bool(self.declared("routes"))

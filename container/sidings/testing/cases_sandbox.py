@@ -30,8 +30,6 @@ from sidings.descriptors.surroundings import Surroundings
 from sidings.testing.cases_file import Line
 from sidings.testing.cases_matching import media_type_of
 
-# The bindings that stay inside once their settings are replaced. Any other is kept from running.
-_CONFINED = ("filetransfer", "queue", "sql", "timer")
 _BROKERS = ("broker", "jndi-provider-url")
 _TLS_FILES = ("certificate", "key", "ca", "client-ca")
 _DATABASE = re.compile(r"jdbc:|(sqlite|postgres|postgresql|mysql|mariadb)(\+\w+)?:/", re.IGNORECASE)
@@ -112,7 +110,7 @@ class Sandbox(Surroundings):
     def endpoint(self, component: Component, endpoint: Any) -> Any:
         """The object stays, since its component may check it with others, and only what it does is replaced."""
         address = endpoint.context.address
-        leads_out = component.is_binding and component.name not in _CONFINED
+        leads_out = component.is_binding and not component.is_confined
         if not (leads_out or self._replaced & spellings(address)):
             return endpoint
         endpoint.open = endpoint.close = endpoint.start = endpoint.stop = endpoint.poll = lambda: None
