@@ -1,9 +1,12 @@
 """Correcting a held file in a browser."""
 
+import io
 import sqlite3
+import zipfile
 from contextlib import closing
 
 import pytest
+import xlsxwriter
 from selenium.webdriver import ActionChains, Keys
 
 from processes import EXAMPLES
@@ -67,6 +70,22 @@ def test_the_cell_that_a_fault_names_is_the_one_that_is_corrected(console, node,
         ("Pan\r\nx, 28 cm", 4),
         ("Pot", 1),
     ]
+
+
+def test_a_fault_names_its_file_in_a_zip_and_its_cell_in_a_workbook(console, node, sqlite):
+    text = sales("Pot,1,4.9.9")
+    with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
+        archive.writestr("good.csv", sales("Pan,1,4.99"))
+        archive.writestr("bad.csv", text)
+    with xlsxwriter.Workbook(workbook := io.BytesIO()) as book:
+        sheet = book.add_worksheet("Monday")
+        for number, line in enumerate(text.splitlines()):
+            sheet.write_row(number, 0, line.split(","))
+    deploy_job(node, sqlite)
+    console.open(f"held/{load_file(node, zipped.getvalue(), 'week.zip')}")
+    console.sees("In bad.csv, line 2, column unit_price: ", ".reason")
+    console.open(f"held/{load_file(node, workbook.getvalue(), 'week.xlsx')}")
+    console.sees('Sheet "Monday", cell G2, column unit_price: ', ".reason")
 
 
 def test_a_mark_follows_its_cell_through_edits_and_goes_with_its_line(console, node):

@@ -3,9 +3,10 @@
 import { h } from "./dom.js";
 import { inOwnWords, moment } from "./words.js";
 
-function faultText({ line, column, cause }) {
-  const text = [[line && `line ${line}`, column && `column ${column}`].filter(Boolean).join(", "), cause];
-  return text
+/** `member` is a file in a zip. `place`, such as a sheet and a cell, is said instead of the line. */
+function faultText({ member, place, line, column, cause }) {
+  const where = [member && `in ${member}`, place || (line && `line ${line}`), column && `column ${column}`];
+  return [where.filter(Boolean).join(", "), cause]
     .filter(Boolean)
     .join(": ")
     .replace(/^./, (first) => first.toUpperCase());
