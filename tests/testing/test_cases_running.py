@@ -137,7 +137,7 @@ def test_an_installed_binding_runs_only_if_it_is_confined(request, monkeypatch, 
     handled = []
     script = scripted.number_of({"handle": lambda exchange, step: handled.append(exchange)})
     (tmp_path / "out.yaml").write_text(f"flows: {{out: {{steps: [scripted: {{script: {script}}}]}}}}")
-    (tmp_path / "cases.txt").write_text("case One\nsend out\n" + ("" if declaration else "expect service out\n"))
+    (tmp_path / "cases.txt").write_text(f"case One\nsend out\nexpect {'nothing' if declaration else 'service out'}\n")
     assert failures(tmp_path / "out.yaml") == [""]
     assert len(handled) == bool(declaration)
 
