@@ -97,6 +97,8 @@ class Listing(Generic[FileT]):
     lone_markers: list[FileT] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    unmatched: set[str] = field(default_factory=set)
+    """The names that fit no pattern."""
 
 
 def age(file: Found) -> tuple[int, str]:
@@ -152,10 +154,10 @@ class Scanner:
                         listing.claims.append(Claim(folder / entry.name))
                     elif self.subfolders and not is_hidden(entry.name):
                         subfolders.append(folder / entry.name)
-                elif is_hidden(entry.name) or not self.wanted.match(
-                    announced_by(entry.name, self.marker) or entry.name
-                ):
+                elif is_hidden(entry.name):
                     continue
+                elif not self.wanted.match(announced_by(entry.name, self.marker) or entry.name):
+                    listing.unmatched.add(entry.name)
                 elif entry.is_file(follow_symlinks=False):
                     wanted.append(entry)
                 else:

@@ -1,5 +1,7 @@
 """The consuming side: scans the folder, waits for files to be whole, and takes them in batches."""
 
+import logging
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -15,11 +17,14 @@ from sidings_components.filetransfer.remote.opening import folder_to_copy_from
 from sidings_components.filetransfer.scan import FileT, Listing
 from sidings_components.filetransfer.settings import SourceSettings
 from sidings_components.filetransfer.waiting import WaitingRoom
-from sidings_kit.folders.names import shown
+from sidings_kit.folders.names import is_unfinished, shown
+
+log = logging.getLogger("sidings.filetransfer")
 
 MOST_WARNINGS = 20
 _SOON = 0.1
 _LONGEST_DOWNLOAD = 3600.0
+_BETWEEN_MENTIONS = 60.0
 
 
 class Intake(Protocol[FileT]):
@@ -43,6 +48,8 @@ class FolderSource(Consumer[SourceSettings]):
         self._waiting = WaitingRoom(settings)
         self._remote = folder_to_copy_from(settings, settings.folder, context.timeout)
         self._doorbell: Doorbell | None = None
+        self._mentioned: set[str] = set()
+        self._next_mention = -math.inf
         if isinstance(settings.folder, str):
             # Each request has a deadline, so a long poll is a large download.
             self.stuck_after = _LONGEST_DOWNLOAD
@@ -90,6 +97,7 @@ class FolderSource(Consumer[SourceSettings]):
             raise Outage(f"{shown(folder)} is the node's home, and holds its store. Watch another folder.")
         listing = self._intake.scan(warnings)
         now = self.context.monotonic()
+        self._mention_unmatched(listing.unmatched, now)
         verdict = self._waiting.review(listing, now)
         warnings += listing.warnings + verdict.warnings
         # Listing a huge folder again after every second would take longer than emptying it.
@@ -101,3 +109,14 @@ class FolderSource(Consumer[SourceSettings]):
         self._archive.prune()
         until_quiet = max(verdict.next_ready - self.context.monotonic(), min(_SOON, verdict.next_ready - now))
         return Poll(min(period, until_quiet), verdict.pending)
+
+    def _mention_unmatched(self, names: set[str], now: float) -> None:
+        """A misnamed file would lie there without a word. It is no warning, since it may be for another reader."""
+        if now < self._next_mention:
+            return
+        if new := [name for name in names - self._mentioned if not is_unfinished(name)]:
+            files = shown(min(new)) + (f" and {len(new) - 1:,} more" if len(new) > 1 else "")
+            patterns = " or ".join(self.settings.filename)
+            log.info("%s leaves %s: it takes only files named %s", self.context.address, files, patterns)
+            self._next_mention = now + _BETWEEN_MENTIONS
+        self._mentioned = names

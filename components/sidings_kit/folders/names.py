@@ -25,6 +25,11 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in _EXPLORER_FILES
 
 
+def is_unfinished(name: str) -> bool:
+    """An upload's temporary name."""
+    return name.lower().endswith(_UNFINISHED)
+
+
 def announced_by(name: str, marker: str) -> str:
     """`a.csv` for the marker `a.csv.done`, and nothing for a name that is no marker's."""
     return name[: -len(marker)] if marker and name.lower().endswith(marker.lower()) else ""

@@ -386,3 +386,20 @@ def test_the_files_in_a_halted_folder_are_counted(inbox, halt):
     inbox.drop("b.csv")
     inbox.wait()
     assert (inbox.status["untaken"], inbox.received) == (2, [])
+
+
+def test_the_log_names_a_file_that_fits_no_pattern_once(inbox, caplog):
+    caplog.set_level("INFO")
+    for name in ("sales-lyon.csv", "sales_lyon.csv", "sales_nice.csv.part", ".hidden"):
+        inbox.drop(name)
+    inbox.watch(filename="sales_{shop}.csv")
+    inbox.wait()
+    inbox.drop("a.xlsx")
+    inbox.drop("b.xlsx")
+    inbox.wait(61)
+    inbox.wait(61)
+    assert [each.partition(" leaves ")[2] for each in caplog.messages if " leaves " in each] == [
+        "sales-lyon.csv: it takes only files named sales_{shop}.csv",
+        "a.xlsx and 1 more: it takes only files named sales_{shop}.csv",
+    ]
+    assert inbox.warnings == []

@@ -122,8 +122,10 @@ class RemoteScanner:
                     listing.claim_folders.append((below, name))
                 elif self.subfolders and not is_hidden(name) and folder / name not in self.leave_out:
                     subfolders.append((*below, name))
-            elif is_hidden(name) or not self.wanted.match(announced_by(name, self.marker) or name):
+            elif is_hidden(name):
                 continue
+            elif not self.wanted.match(announced_by(name, self.marker) or name):
+                listing.unmatched.add(name)
             elif entry.kind == "file":
                 wanted.append(entry)
             else:
