@@ -11,6 +11,7 @@ import archives
 from flow_files import write_flows
 from processes import EXAMPLES
 from servers import wait_until
+from sidings.api import DescriptorError
 from sidings.testing.cases import run_cases
 
 
@@ -30,6 +31,17 @@ def test_hot_deploy_follows_a_flow_and_its_files(node):
         assert node.call("a", "1").json == result
     flow.unlink()
     assert settle()["assemblies"] == []
+
+
+def test_a_renamed_file_is_told_which_assembly_has_its_flow(node, tmp_path):
+    flow = "sales: {steps: [jq: {program: .}, queue: {name: OUT}]}"
+    node.deploy(write_flows(tmp_path, flow, name="old"))
+    with pytest.raises(DescriptorError) as refusal:
+        node.deploy(write_flows(tmp_path, flow, name="new"))
+    [problem] = str(refusal.value).splitlines()
+    assert 'new.yaml, line 2: the assembly "old" has a flow named "sales" too.' in problem
+    node.ask("undeploy", name="old")
+    node.deploy(tmp_path / "new.yaml")
 
 
 def test_a_component_from_an_archive_is_a_step(node, tmp_path):

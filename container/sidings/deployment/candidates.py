@@ -14,7 +14,9 @@ from sidings.deployment.life_cycle import State
 from sidings.deployment.plans import Plan
 from sidings.deployment.records import Record, SiteValues, Version
 from sidings.descriptors.archives import Archive
+from sidings.descriptors.flow_units import FLOWS
 from sidings.exchange.address import QUEUES
+from sidings.exchange.xml import namespace_of
 from sidings.plugins import Catalog
 
 
@@ -52,6 +54,19 @@ def _others(deployed: Mapping[str, Record], plans: Sequence[Plan]) -> dict[str, 
     return {name: each.version for name, each in deployed.items() if each.version and name not in names}
 
 
+def _flows_deployed_already(plan: Plan, connected: Mapping[str, str]) -> list[Problem]:
+    """As when a file of flows is copied or renamed. Each of their steps would conflict too."""
+    return [
+        plan.tree.descriptor.problem(
+            f'the assembly "{owner}" has a flow named "{each.consumer}" too. '
+            f"Rename this flow, or else stop that one with: sidings undeploy {owner}",
+            each.line,
+        )
+        for each in plan.connections
+        if namespace_of(each.consumer.interface) == FLOWS and (owner := connected.get(connection_key(each.consumer)))
+    ]
+
+
 def conflicts(deployed: Mapping[str, Record], plans: Sequence[Plan], state_of: Callable[[str], State]) -> list[Problem]:
     problems = []
     others = _others(deployed, plans)
@@ -61,6 +76,9 @@ def conflicts(deployed: Mapping[str, Record], plans: Sequence[Plan], state_of: C
         problem = plan.tree.descriptor.problem
         if any(plan.name == earlier.name for earlier in plans[:index]):
             problems.append(problem(f'two of these assemblies are named "{plan.name}".'))
+        if twins := _flows_deployed_already(plan, connected):
+            problems += twins
+            continue
         for each in plan.endpoints:
             if (owner := owners.setdefault(each.binding.address.key, plan.name)) != plan.name:
                 problems.append(each.problem(f'{each.binding.name} is already provided by "{owner}".'))
