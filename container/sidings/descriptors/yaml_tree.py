@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +15,8 @@ LINE_LIMIT = 65_000
 DEPTH_LIMIT = 64
 VALUE_LIMIT = 50_000
 FILE_TAG = "!file"
+# A placeholder between { }, or a pattern such as *.csv.
+_UNQUOTED = re.compile(r"[{,] ?[\w-]{1,40}: (\$\{\w{1,40}\})(?= ?[,}])|: (\*\.\w{1,10})(?= ?[,}]|$)")
 QUOTE_IT = "Put a text in quotes if it begins with one of { [ * & ! % @ #, or holds a colon and a space."
 
 
@@ -75,11 +78,20 @@ def read_yaml(content: bytes, file: str) -> Node:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         began = error.context_mark and error.context_mark.line + 1
         cause = f"{error.problem}{f', {error.context} from line {began}' if began and began != line else ''}"
-        advice = f"Indent with spaces, not tabs. {QUOTE_IT} Between {{ }} or [ ], quote any with a comma or a brace."
-        raise DescriptorError(Problem(file, line, f"not usable as YAML: {cause}. {advice}")) from None
+        raise DescriptorError(Problem(file, line, f"not usable as YAML: {cause}. {_advice(content, line)}")) from None
     except yaml.reader.ReaderError as error:
         line = content[: error.position].count(b"\n") + 1
         raise DescriptorError(Problem(file, line, f"not usable as YAML: {error.reason}. Save it as UTF-8.")) from None
+
+
+def _advice(content: bytes, line: int | None) -> str:
+    """The usual slips are named. For any other, all the rules are given."""
+    text = "".join(content.decode(errors="replace").splitlines()[line - 1 : line]) if line else ""
+    if text.lstrip(" ").startswith("\t"):
+        return "Indent with spaces, not tabs."
+    if slip := _UNQUOTED.search(text):
+        return f'Write "{slip[1] or slip[2]}" in quotes.'
+    return f"Check the indentation. {QUOTE_IT} Between {{ }} or [ ], quote any with a comma or a brace."
 
 
 class _Composer:
