@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+import sys
 import typing
 from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -659,4 +661,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError:
-        raise MissingExtra(f'{module} is not installed. In the Sidings folder, run: pip install ".[{extra}]"') from None
+        # This Python has Sidings, from a clone or a wheel, so its pip fetches only the extra's libraries.
+        command = f'{shlex.quote(sys.executable)} -m pip install "sidings[{extra}]"'
+        raise MissingExtra(f"{module} is not installed. Run: {command}") from None

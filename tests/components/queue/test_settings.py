@@ -57,7 +57,7 @@ def test_a_mistake_is_refused_with_its_line(node, wire, settings, expected):
 @pytest.mark.parametrize(("module", "extra"), [("pika", "amqp"), ("stomp", "stomp")])
 def test_a_missing_library_names_the_install_command(node, wire, monkeypatch, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(DescriptorError, match=rf'pip install ".\[{extra}\]"'):
+    with pytest.raises(DescriptorError, match=rf'python\S* -m pip install "sidings\[{extra}\]"'):
         wire(node, f"{extra}://127.0.0.1", lambda: "Q").provider()
 
 
