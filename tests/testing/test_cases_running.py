@@ -89,6 +89,8 @@ def test_a_placeholder_comes_from_the_case_and_never_from_the_environment(exampl
     monkeypatch.setenv("DropInDirectory", str(tmp_path))
     with pytest.raises(DescriptorError, match=r"Add to cases\.txt the line: set DropInDirectory="):
         failures(example("shop", "case One\nexpect nothing"))
+    with pytest.raises(DescriptorError, match=r"Add to cases\.txt the line: set MailPassword=…"):
+        failures(example("suppliers", "case One\nexpect nothing"))
 
 
 def test_servers_that_a_descriptor_names_are_not_reached(example):

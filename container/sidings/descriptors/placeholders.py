@@ -7,6 +7,12 @@ from difflib import get_close_matches
 # As in Petals, a backslash escapes a colon or itself.
 _PLACEHOLDER = re.compile(r"\$\{((?:\\.|[^:{}\\])+)(?::([^{}]*))?\}")
 _ESCAPE = re.compile(r"\\([:\\])")
+_SECRET_NAME = re.compile(r"(password|passphrase|secret|token)$", re.IGNORECASE)
+
+
+def option_for(name: str) -> str:
+    """How to give a placeholder its value. Other users can see a command's arguments."""
+    return f"--set-file {name}=FILE" if _SECRET_NAME.search(name) else f"--set {name}=…"
 
 
 class Placeholders:
@@ -30,4 +36,4 @@ class Placeholders:
             return _ESCAPE.sub(r"\1", found[2])
         close = get_close_matches(name, self._values.keys() - {name}, n=1, cutoff=0.8)
         hint = f" Is {close[0]} a misspelling of it?" if close else ""
-        raise ValueError(f"${{{name}}} has no value.{hint} Give it one with --set {name}=… or in the environment.")
+        raise ValueError(f"${{{name}}} has no value.{hint} Give it one with {option_for(name)} or in the environment.")

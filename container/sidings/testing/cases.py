@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 import time
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from sidings.testing.cases_expecting import Expectations
 from sidings.testing.cases_file import FILE_NAME, Case, read_cases
 from sidings.testing.cases_stage import Failure, Stage
 
-_USUAL_ADVICE = ("Give it one with --set ", "=… or in the environment.")
+_USUAL_ADVICE = re.compile(r"Give it one with --set(?:-file)? (.+?)=(?:…|FILE) or in the environment\.")
 
 
 class Verdict(NamedTuple):
@@ -69,5 +70,4 @@ def _run(case: Case, assembly: Path, folder: Path, label: str) -> str:
 
 def _advice(text: str) -> str:
     """A case sees neither the options nor the environment."""
-    before, after = _USUAL_ADVICE
-    return text.replace(before, f"Add to {FILE_NAME} the line: set ").replace(after, "=…")
+    return _USUAL_ADVICE.sub(rf"Add to {FILE_NAME} the line: set \1=…", text)

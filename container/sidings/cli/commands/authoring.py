@@ -17,6 +17,7 @@ from sidings.cli.output import print_json, print_text, say
 from sidings.deployment.refusals import WrongUsage
 from sidings.descriptors import archives, jbi
 from sidings.descriptors.flows import is_flows
+from sidings.descriptors.placeholders import option_for
 from sidings.descriptors.problems import DescriptorError, refuse_errors
 from sidings.plugins import Catalog, pip_installed
 
@@ -54,7 +55,7 @@ def new(example: str, folder: Path) -> None:
     shutil.copytree(_examples() / example, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
     files = sorted([*folder.rglob("jbi.xml"), *folder.glob("*.yaml")])
     texts = "".join(file.read_text(encoding="utf-8") for file in files)
-    needed = "".join(f" --set {name}=…" for name in dict.fromkeys(re.findall(r"\$\{([\w.-]+)\}", texts)))
+    needed = "".join(f" {option_for(name)}" for name in dict.fromkeys(re.findall(r"\$\{([\w.-]+)\}", texts)))
     return print_text(f"Copied {example} to {folder}. Next: sidings run {folder}{needed}")
 
 

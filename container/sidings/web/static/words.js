@@ -51,7 +51,7 @@ export function some(names, most = 5, total = names.length) {
 
 // The journal and the descriptors' problems are text, some of it worded for the command line.
 const REWORDED = [
-  [/Give it one with --set (\S+)=… or in the environment\./g, "Give it one among the values, as $1=…"],
+  [/Give it one with --set(?:-file)? (\S+)=(?:…|FILE) or in the environment\./g, "Give it one among the values, as $1=…"],
   [/^--set (?=\S+: )/gm, "The value "],
   [/ `sidings \w+` lists (them|those that are)\./g, ""],
   [/retry it by its id with --only-new/g, "open it and choose them"],
