@@ -62,8 +62,8 @@ def test_new_overwrites_nothing_and_lists_the_examples(tmp_path):
 
 def test_no_advice_puts_a_password_on_the_command_line(tmp_path):
     assert " --set MailUser=… --set-file MailPassword=FILE " in sidings("new", "suppliers", tmp_path / "new").stdout
-    (tmp_path / "a.yaml").write_text("flows: {a: {steps: {http: {url: 'http://127.0.0.1/', token: '${ApiToken}'}}}}")
-    assert "--set-file ApiToken=FILE" in sidings("--home", tmp_path / "home", "check", tmp_path / "a.yaml").output
+    (tmp_path / "a.yaml").write_text("flows: {a: {steps: {http: {url: 'http://127.0.0.1/', token: '${ApiPassword}'}}}}")
+    assert "--set-file ApiPassword=FILE" in sidings("--home", tmp_path / "home", "check", tmp_path / "a.yaml").output
 
 
 def test_a_new_component_passes_its_own_test(tmp_path):

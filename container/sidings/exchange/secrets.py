@@ -7,7 +7,8 @@ import re
 _MASK = "***"
 # Masking a shorter word would garble messages, and so give the word away.
 _SHORTEST = 5
-_PASSWORDS = re.compile(r"(://[^/:@\s]*:)\S+(?=@)|((?:password|pwd)=)[^&;\s]+", re.IGNORECASE)
+# Advice on how to give a password has … or FILE in its place.
+_PASSWORDS = re.compile(r"(://[^/:@\s]*:)\S+(?=@)|((?i:password|pwd)=)(?!(?:…|FILE)(?!\S))[^&;\s]+")
 _known: set[str] = set()
 
 
