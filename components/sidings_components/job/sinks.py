@@ -164,7 +164,8 @@ class PostgresqlSink(Sink):
         elif self.key:
             self._upsert(batches)
         elif self.table.takes_bulk:
-            self.count(*self._copy(self.target, batches))
+            with closing(_read_ahead(batches)) as ready:
+                self.count(*self._copy(self.target, ready))
         else:
             super().stream(batches)
 
@@ -383,7 +384,7 @@ def _rows(batch: Batch, kinds: Sequence[Kind | None]) -> Iterator[tuple[Any, ...
 
 
 def _read_ahead(items: Iterator[T]) -> Generator[T]:
-    """From the third on, another thread makes each item while the database works on the one before. None is empty."""
+    """From the third on, another thread makes each item while the database works on the one before."""
     first = list(islice(items, 2))
     if len(first) < 2:
         yield from first
@@ -391,7 +392,7 @@ def _read_ahead(items: Iterator[T]) -> Generator[T]:
     yield first.pop(0)
     following: T | None = first.pop()
     with ThreadPoolExecutor(1, "sidings-read") as reader:
-        while following:
+        while following is not None:
             coming = reader.submit(lambda: next(items, None))
             yield following
             following = coming.result()
