@@ -8,6 +8,7 @@ from faults.test_crash_points import SEED, kill_at, sides
 from servers import wait_until
 
 PUTTING_AWAY = {"the putting away of kept files"}
+LAST = "after the load of a replayed file"
 
 
 def test_a_replay_that_is_killed_goes_on_and_doubles_nothing(victim, sqlite):
@@ -16,12 +17,11 @@ def test_a_replay_that_is_killed_goes_on_and_doubles_nothing(victim, sqlite):
         for number, _ in enumerate(workload.load(key)):
             doom = {} if number < 2 else {point: 1}
             assert victim.run("run", "--once", *workload.assemblies, doom=doom) == (-signal.SIGKILL if doom else 0)
-    kill_at(sides(POINTS - PUTTING_AWAY), victim, [], workload)
-    victim.kill()
-    # The last life of this one dies with a replay half done, and nobody asks for another.
-    victim.start("run", doom={})
-    wait_until(lambda: victim.is_ready and not victim.ask("status")["waiting"])
-    victim.kill()
-    kill_at({"after the load of a replayed file"}, victim, [], workload)
+    # The last kill leaves a replay half done, and nobody asks for another.
+    for points in (sides(POINTS - PUTTING_AWAY) - {LAST}, {LAST}):
+        if victim.is_alive:
+            wait_until(lambda: not victim.ask("status")["waiting"])
+            victim.kill()
+        kill_at(points, victim, [], workload)
     wait_until(lambda: not victim.ask("status")["waiting"])
     assert (workload.faults(), victim.ask("failed"), victim.ask("status")["missing"]) == ({}, [], 0)

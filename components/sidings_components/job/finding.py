@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -28,7 +29,7 @@ _SHOWN_AROUND = 150
 def find(file: KeptFile, text: str, rules: ReadingRules) -> Iterator[Match]:
     """In any case, and also in the fields and rows that the job leaves out."""
     rules = replace(rules, rename=(), ignore=(), fill=(), empty=(), as_written=(), skip=(), trailer=None)
-    wanted = text.casefold()
+    wanted = _folded(text)
     try:
         packing = packing_of(
             Content(file.name, file.size, file.open, lambda _: None, rules.most_unpacked(file.size)), rules
@@ -57,7 +58,7 @@ def _in_text(content: Content, wanted: str, rules: ReadingRules) -> Iterator[Mat
     with io.TextIOWrapper(io.BufferedReader(cast(io.RawIOBase, content.open())), encoding, errors="replace") as lines:
         first = 1
         while block := lines.read(_BLOCK_CHARACTERS) + lines.readline():
-            folded = block.casefold()
+            folded = _folded(block)
             if any(each in folded for each in spellings):
                 for number, (line, plain) in enumerate(zip(block.split("\n"), folded.split("\n"), strict=True), first):
                     if any(each in plain for each in spellings):
@@ -71,7 +72,7 @@ def _in_workbook(content: Content, wanted: str) -> Iterator[Match]:
     book = Workbook(content)
     for name in book.names:
         for number, row in enumerate(map(_joined, book.sheet(name).rows()), 1):
-            if wanted in row.casefold():
+            if wanted in _folded(row):
                 yield Match(number, row, f"sheet {name}")
 
 
@@ -81,11 +82,16 @@ def _in_records(scanner: Scanner, wanted: str) -> Iterator[Match]:
             assert isinstance(rows, Rows)
             for source in sorted([*rows.sources, *(bad.source for bad in rows.bad)], key=lambda each: each.line):
                 for text in (source.text, _joined(source.cells)):
-                    if wanted in text.casefold():
+                    if wanted in _folded(text):
                         yield Match(scanner.located(Flaw(source.line, "", ""), source).line or source.line, text)
                         break
             if rows.ending:
                 raise rows.ending
+
+
+def _folded(text: str) -> str:
+    """The same for any case, any way of writing an accent, and a space that does not break."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _joined(cells: Sequence[str]) -> str:
@@ -93,6 +99,6 @@ def _joined(cells: Sequence[str]) -> str:
 
 
 def _around(line: str, wanted: str) -> str:
-    at = max(line.casefold().find(wanted), 0)
+    at = max(_folded(line).find(wanted), 0)
     start, end = max(at - _SHOWN_AROUND, 0), at + len(wanted) + _SHOWN_AROUND
     return "…" * (start > 0) + " ".join(line[start:end].splitlines()) + "…" * (end < len(line))

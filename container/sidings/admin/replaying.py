@@ -100,16 +100,16 @@ def replay(
     admin: Admin, day: str = "", origin: str = "", file: str = "", missing: bool = False, dry_run: bool = False
 ) -> Any:
     """Has kept files loaded again, and returns those `files` in order. If any is `refused`, none is."""
-    node, kept = admin.node, admin.node.store.kept_files
+    node, kept, keepers = admin.node, admin.node.store.kept_files, admin.node.keepers()
     if not (chosen := _chosen(node, day, origin, file)) and not missing:
         raise WrongUsage("Say what to replay: a day, an origin, a file, or those that are missing.")
-    for owner, keeper in node.keepers().items() if missing else ():
+    for owner, keeper in keepers.items() if missing else ():
         node.receipt_checks.check(owner, keeper, *chosen)
     rows = kept.rows(*chosen, *[IS_MISSING] * missing)
     if not rows and not missing:
         raise Refused(f"No such file is kept. {_what_is_kept(node)}")
     planned = list(_plan(node, rows))
-    refused = [_described(row) | {"why": _NOT_DEPLOYED} for row in rows if row.owner not in node.keepers()]
+    refused = [_described(row) | {"why": _NOT_DEPLOYED} for row in rows if row.owner not in keepers]
     refused += [_listed(each) for each in planned if each.replay.is_refused]
     if planned and not (refused or dry_run):
         if node.bus.intake_closed:

@@ -133,7 +133,7 @@ kept_files = sa.Table(
     sa.UniqueConstraint("owner", "id", name="sidings_kept_once"),
     sa.Index("sidings_kept_latest", "owner", "receipt_at"),
     _partial_index("sidings_kept_new", "position", where="form = 'as it came'"),
-    _partial_index("sidings_kept_missing", "position", where="is_missing"),
+    _partial_index("sidings_kept_missing", "owner", where="is_missing"),
     sqlite_autoincrement=True,
 )
 

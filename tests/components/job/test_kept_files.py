@@ -96,6 +96,7 @@ FORMS = {
     "utf-8.csv": (TEXT, [3]),
     "utf-16.csv": (TEXT.decode().replace("\n", "\r\n").encode("utf-16"), [3]),
     "western.csv": (TEXT.decode().replace("\n", "\r").encode("cp1252"), [3]),
+    "mac.csv": (TEXT.decode().replace("ème ", "e\u0300me\u00a0").encode(), [3]),
     "a.csv.gz": (gzip.compress(TEXT), [3]),
     "a.xlsx": (workbook(), [3, "sheet Sales"]),
     "a.zip": (zipped(one_csv=csv("B,1"), two_xlsx=workbook()), [3, "two.xlsx, sheet Sales"]),

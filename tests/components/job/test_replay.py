@@ -86,6 +86,14 @@ def test_what_could_double_under_new_settings_is_refused(shops, before, now, cau
     assert (cause in reason, shops.rows()) == (True, ["A,1"])
 
 
+def test_an_upsert_that_could_not_match_its_own_rows_is_refused(shops):
+    shops.database.run("CREATE TABLE loose (sku TEXT UNIQUE, quantity INTEGER)")
+    shops.deploy("table: loose, mode: upsert, key: sku").drop("a.csv", "A,1")
+    assert shops.replay(day=DAY) == ["a.csv"]
+    shops.drop("b.csv", ",2")
+    assert ("key sku is NULL" in shops.replay(day=DAY)[0], shops.rows("loose")) == (True, ["A,1", "None,2"])
+
+
 def test_a_replay_that_waits_is_judged_again_when_the_settings_change(shops, node):
     shops.deploy(REPLACE).drop("a.csv", "A,1")
     node.ask("pause", endpoint="shops:job")

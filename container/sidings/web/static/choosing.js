@@ -20,7 +20,7 @@ export function choosingForm(page, chosen, button, ...more) {
   const field = (type, name, label) =>
     h("input", { type, name, value: chosen[name], placeholder: label, "aria-label": label });
   return h(
-    "form.actions.choosing",
+    "form.actions",
     { onsubmit, "data-key": "choosing" },
     more,
     field("date", "day", "Day"),

@@ -46,7 +46,7 @@ export function findPage(root, { query }) {
           Origin: (row) => h("strong", row.origin),
           File: (row) => [h("a", { href: link("trace", row.flow) }, row.file), row.part && h("p.muted", row.part)],
           Line: (row) => number(row.line),
-          Text: (row) => h("code.found", row.text),
+          Text: (row) => h("code", row.text),
         }),
     ];
   }

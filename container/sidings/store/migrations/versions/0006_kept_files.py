@@ -33,6 +33,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("sidings_kept_latest", "sidings_kept_files", ["owner", "receipt_at"])
-    for index, where in (("sidings_kept_new", "form = 'as it came'"), ("sidings_kept_missing", "is_missing")):
+    partial = [("sidings_kept_new", "position", "form = 'as it came'"), ("sidings_kept_missing", "owner", "is_missing")]
+    for index, column, where in partial:
         only = sa.text(where)
-        op.create_index(index, "sidings_kept_files", ["position"], sqlite_where=only, postgresql_where=only)
+        op.create_index(index, "sidings_kept_files", [column], sqlite_where=only, postgresql_where=only)
