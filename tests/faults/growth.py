@@ -6,6 +6,8 @@ from pathlib import Path
 import sqlalchemy as sa
 
 PRUNED = {"sidings_journal", "sidings_accepted"}
+# These are meant to grow: the audit is never pruned, and files are kept for days.
+RECORDS = {"sidings_audit", "sidings_kept_files"}
 # Workers and connections start on demand, and caches fill.
 ALLOWED = {"memory in KiB": 3072, "threads": 6, "open files": 6, "lasting rows": 10, "store in KiB": 256}
 
@@ -17,23 +19,23 @@ def is_pruned(store):
 
 def measure(node, store):
     process = Path(f"/proc/{node.pid}")
-    blocks, allocated, by_sqlite = node.heap()
+    blocks, allocated, by_sqlite, spare = node.heap()
     found = {
         "memory in KiB": int(re.search(r"RssAnon:\s+(\d+)", (process / "status").read_text())[1]),
         "Python's blocks": blocks,
         "SQLite's memory in KiB": by_sqlite // 1024,
         "other allocated memory in KiB": (allocated - by_sqlite) // 1024,
+        "freed memory that malloc keeps in KiB": spare // 1024,
         "threads": len(list((process / "task").iterdir())),
         "open files": len(list((process / "fd").iterdir())),
-        "lasting rows": sum(map(store.count, set(sa.inspect(store.engine).get_table_names()) - PRUNED)),
+        "lasting rows": sum(map(store.count, set(sa.inspect(store.engine).get_table_names()) - PRUNED - RECORDS)),
     }
     if store.kind == "sqlite":
         # Pages in use: the file itself never shrinks, so it would hide a leak in the room that the storm left.
-        pages, free, size = (
-            store.run(f"PRAGMA {each}")[0][0] for each in ("page_count", "freelist_count", "page_size")
-        )
+        sizes = store.run("SELECT tbl_name, sum(pgsize) FROM dbstat JOIN sqlite_master USING (name) GROUP BY 1")
+        in_use = sum(size for table, size in sizes if table not in RECORDS)
         attachments = sum(file.stat().st_size for file in node.home.glob("store.*/*"))
-        found["store in KiB"] = ((pages - free) * size + attachments) // 1024
+        found["store in KiB"] = (in_use + attachments) // 1024
     return found
 
 

@@ -38,6 +38,7 @@ LIBRARIES = [
 ]
 # pyarrow starts threads, which a fork would lose. The others do work when they are imported.
 NOT_IMPORTED = ("arrow", "__main__", "env")
+MALLINFO = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
 SAFEGUARDS = {"receipts": (receipts, "issue"), "the drop of repeats": (writing.Writer, "_mark_repeats")}
 
 
@@ -77,21 +78,21 @@ def follow_clock(file):
     time.time_ns = lambda: nanoseconds() + error[0] * 10**9
 
 
+class Mallinfo(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_size_t) for name in MALLINFO.split()]
+
+
 def tell_heap(*_):
     """Logs what is in use. The memory of the process also has what the allocators keep for later."""
-
-    class Mallinfo(ctypes.Structure):
-        _fields_ = [
-            (name, ctypes.c_size_t)
-            for name in ["arena", "_1", "_2", "_3", "hblkhd", "_5", "_6", "uordblks", "_8", "_9"]
-        ]
 
     gc.collect()
     mallinfo = ctypes.CDLL(None).mallinfo2
     mallinfo.restype = Mallinfo
     heap, sqlite = mallinfo(), ctypes.CDLL(_sqlite3.__file__).sqlite3_memory_used
     sqlite.restype = ctypes.c_int64
-    os.write(2, f"[heap {sys.getallocatedblocks()} {heap.uordblks + heap.hblkhd} {sqlite()}]\n".encode())
+    os.write(
+        2, f"[heap {sys.getallocatedblocks()} {heap.uordblks + heap.hblkhd} {sqlite()} {heap.fordblks}]\n".encode()
+    )
 
 
 def set_constant(dotted_name, value):

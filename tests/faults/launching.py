@@ -91,7 +91,7 @@ class Victim:
         return set(re.findall(rf"\[{verb} (.+)\]$", self.log, re.MULTILINE))
 
     def heap(self):
-        """Python's small blocks, and the bytes that malloc has given out, in all and to SQLite. Needs `tells_heap`."""
+        """Python's small blocks, and malloc's bytes: in use, of those by SQLite, and spare. Needs `tells_heap`."""
         before = self.log.count("[heap ")
         self._launcher.order([self.pid, signal.SIGUSR1])
         wait_until(lambda: self.log.count("[heap ") > before)

@@ -1,6 +1,7 @@
 """Runs all examples together through kills and outages, then calmly, to see whether anything grows."""
 
 import argparse
+import math
 import os
 import random
 import re
@@ -12,7 +13,8 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
 
 import file_servers
@@ -24,6 +26,7 @@ from faults.mail_workloads import MailToMail
 from faults.mapping_workloads import Sales
 from faults.private_postgresql import PrivatePostgresql
 from faults.remote_workloads import RemoteToRemote
+from faults.soak_replays import LostOnce
 from servers import Database
 
 AT_CENTRAL = ["Component", "Shop", "Invoices", "Sequence", "Resequence", "BulkRequest", "Records", "Quote"]
@@ -60,6 +63,7 @@ class Soak:
         cleanup.enter_context(shop)
         mail = cleanup.enter_context(mail_servers.dovecot()).account(), cleanup.enter_context(mail_servers.Smtp())
         self.workloads = [
+            LostOnce(central, self.chance, Database("sqlite", f"sqlite:///{folder}/replayed.db?timeout=60")),
             *(
                 kind(central, self.chance, self.server.new_database(kind.__name__.lower()))
                 for kind in WITH_OWN_DATABASE
@@ -74,13 +78,19 @@ class Soak:
             assemblies = [path for each in self.workloads if each.node is node for path in each.assemblies]
             assert node.run("deploy", *assemblies) == 0, node.log
 
-    def storm(self, kills):
-        """A fifth of the kills fall in outages."""
+    def storm(self, kills, minutes):
+        """It ends after so many kills or minutes. A fifth of it falls in outages."""
         outages = [self._without_broker, self._without_database, *[self._with_full_disk] * self.can_fill_disk]
         outages *= max(kills // 250, 1)
+        began = time.monotonic()
+
+        def kill_until(number):
+            share = number / len(outages)
+            self._kill_until(share * kills, began + share * minutes * 60)
+
         for number, outage in enumerate(outages, 1):
-            self._kill_until((number - 0.2) * kills / len(outages))
-            outage(lambda number=number: self._kill_until(number * kills / len(outages)))
+            kill_until(number - 0.2)
+            outage(partial(kill_until, number))
             _say(f"{self.counts['kills']:,} kills")
         self._set_clock(MOST_CLOCK_ERROR)
         self._restart()
@@ -110,6 +120,8 @@ class Soak:
             self.faults += [f"{node.folder.name}: {name} grew" for name in growth.what_grew(*series[-2:])]
 
     def report(self):
+        """Prints what has happened so far. Returns the faults."""
+        found = list(self.faults)
         self.counts["crash points killed at"] = len(self.points)
         for name, number in self.counts.items():
             print(f"{name}: {number:,}")
@@ -120,16 +132,18 @@ class Soak:
             wrong = ", ".join(f"{len(faults.get(how, ()))} {how}" for how in ("lost", "doubled", "reordered"))
             print(f"{type(workload).__name__}: {items:,} results due; {wrong}")
             if not items:
-                self.faults.append(f"{type(workload).__name__}: the node took none of its work")
-            self.faults += [f"{type(workload).__name__}: {how}: {keys[:10]}" for how, keys in faults.items()]
+                found.append(f"{type(workload).__name__}: the node took none of its work")
+            found += [f"{type(workload).__name__}: {how}: {keys[:10]}" for how, keys in faults.items()]
         if not self.can_fill_disk:
             print("The full disk was left out: it needs the right to mount a tmpfs.")
-        print("\n".join(self.faults) or "No fault.")
+        print("\n".join(found) or "No fault.")
+        return found
 
-    def _kill_until(self, total):
+    def _kill_until(self, total, end):
         """Each life ends at a crash point or at a random moment of its work, whichever comes first."""
         time_left, deadline = {}, time.monotonic() + PATIENCE
-        while self.counts["kills"] < total:
+        at_least = min(self.counts["kills"] + 1, total)
+        while self.counts["kills"] < (total if time.monotonic() < end else at_least):
             assert time.monotonic() < deadline, "no node has become ready"
             for node in self.stores:
                 if node.is_alive and node.is_ready:
@@ -214,7 +228,12 @@ class Soak:
             self.counts["held after eight crashes, and retried"] += sum(node.retry_suspects() for node in self.stores)
             is_idle = not any(node.ask("status")["waiting"] for node in self.stores)
             is_taken = all(each.is_taken() for each in self.workloads)
-            return is_taken and is_idle and not any("lost" in each.faults() for each in self.workloads)
+            if not (is_taken and is_idle):
+                return False
+            lacking = [each for each in self.workloads if "lost" in each.faults()]
+            for each in lacking:
+                each.mend()
+            return not lacking
 
         if not _wait(has_all_arrived):
             lost = {type(each).__name__: each.faults().get("lost", [])[:5] for each in self.workloads}
@@ -254,6 +273,7 @@ def _say(text):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--minutes", type=float, default=math.inf, help="ends the storm early")
     parser.add_argument("--rounds", type=int, default=200, help="of work for each example, in each calm stretch")
     parser.add_argument("--stretches", type=int, default=8)
     parser.add_argument("--seed", type=int, default=1)
@@ -264,13 +284,15 @@ def main():
     _say(f"the logs are in {folder}, which stays if there is a fault")
     with ExitStack() as cleanup:
         soak = Soak(folder, options.seed, cleanup)
-        soak.storm(options.kills)
+        soak.storm(options.kills, options.minutes)
         _say("the storm is over")
+        with redirect_stdout(sys.stderr):
+            soak.report()
         soak.calm(options.rounds, options.stretches)
-        soak.report()
-    if not soak.faults:
+        faults = soak.report()
+    if not faults:
         shutil.rmtree(folder)
-    return bool(soak.faults)
+    return bool(faults)
 
 
 if __name__ == "__main__":

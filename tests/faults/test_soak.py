@@ -26,7 +26,7 @@ def test_a_short_soak_finds_no_fault():
             raise
     assert soak.returncode == 0, report
     assert int(re.search(r"^kills: (\d+)", report, re.MULTILINE)[1]) >= 15
-    assert len(re.findall(r"[1-9][\d,]* results due; 0 lost, 0 doubled, 0 reordered", report)) == 15
+    assert len(re.findall(r"[1-9][\d,]* results due; 0 lost, 0 doubled, 0 reordered", report)) == 16
 
 
 def test_growth_is_noticed():
