@@ -16,6 +16,7 @@ import archives
 from components.job.conftest import small_blocks, sqlite_table  # noqa: F401
 from components.job.test_workbooks import ods, shown, xlsx
 from faults.damage import PYTHONS_WORDS, SEED, TIMES, damaged_bytes, damaged_xml
+from faults.test_limits_of_files import edited
 from sidings.api import Rejected
 
 COLUMNS = "sku VARCHAR(20) NOT NULL, sold DATE, price DECIMAL(10, 2)"
@@ -125,6 +126,14 @@ def test_a_damaged_file(name, sqlite_table, request):  # noqa: F811
     assert None in outcomes
     if name in WITH_A_CHECKSUM:
         assert all(each in (None, ROWS) for each in outcomes)
+
+
+def test_damage_that_longer_runs_found(sqlite_table):  # noqa: F811
+    table = sqlite_table(COLUMNS)
+    nameless = archives.zipped({"Z.csv": CSV[:15]}).replace(b"Z.csv", b"\0.csv")
+    assert rows_from(table, nameless, "a.zip", {}) in (None, [])
+    uncounted = edited(as_ods(), "content.xml", 'columns-repeated="1"', 'columns-repeated="["')
+    assert rows_from(table, uncounted, "a.ods", {}) is None
 
 
 @pytest.mark.parametrize("name", sorted(FILES.keys() - {"a.jsonl", "fixed.txt"}))

@@ -93,7 +93,7 @@ class Zip(Packing):
 
     def members(self) -> list[Content]:
         with self.file.open_seekable() as stream, _refusing_damage(), zipfile.ZipFile(stream) as archive:
-            entries = [each for each in archive.infolist() if not each.is_dir() and not _is_litter(each.filename)]
+            entries = [each for each in archive.infolist() if not _is_left_out(each.filename)]
         if not 0 < len(entries) <= MEMBER_LIMIT:
             cause = f"the zip holds {len(entries):,} files, and must hold from 1 to {MEMBER_LIMIT:,}."
             raise Unreadable(Flaw(None, "", cause))
@@ -138,9 +138,10 @@ def _open_entry(entry: zipfile.ZipInfo, stream: BinaryIO, stack: ExitStack) -> A
     return stack.enter_context(zipfile.ZipFile(stream)).open(entry)
 
 
-def _is_litter(name: str) -> bool:
+def _is_left_out(name: str) -> bool:
     path = PurePosixPath(name)
-    return "__MACOSX" in path.parts or path.name in _LITTER or path.name.startswith(("._", "~$"))
+    is_litter = "__MACOSX" in path.parts or path.name in _LITTER or path.name.startswith(("._", "~$"))
+    return is_litter or name.endswith("/")
 
 
 @contextmanager

@@ -62,7 +62,7 @@ def _filled(row: Element) -> Iterator[tuple[range, Element]]:
 
 def _length(cell: Element) -> int:
     """A run of spaces is stored as a count."""
-    spaces = sum(abs(int(count)) for each in cell.iter(_SPACES) for count in each.values())
+    spaces = sum(_number(count) for each in cell.iter(_SPACES) for count in each.values())
     return spaces + sum(map(len, [*cell.itertext(), *cell.values()]))
 
 
@@ -86,4 +86,10 @@ def _mark(marks: Marks, down: range, across: range, cell: Element) -> None:
 
 
 def _count(element: Element, what: str) -> int:
-    return max(int(element.get(f"{_TABLE}number-{what}", 1)), 1)
+    return max(_number(element.get(f"{_TABLE}number-{what}", "1")), 1)
+
+
+def _number(text: str) -> int:
+    if not re.fullmatch(r"\s*\+?[0-9]{1,18}\s*", text):
+        raise ValueError(f"{text[:20]} stands where a count belongs")
+    return int(text)

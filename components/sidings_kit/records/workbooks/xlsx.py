@@ -18,7 +18,7 @@ from sidings_kit.records.workbooks.marks import CELL_LIMIT, Marks, Place, check_
 _READ_BYTES = 2**22
 _PREFIX = re.compile(rb"<(\w+:|)worksheet\b")
 _REFERENCE = re.compile(rb"""\sr=["']([A-Z]{1,3})([0-9]{1,9})["']""")
-_ANY_REFERENCE = re.compile(r"([A-Z]{0,9})([0-9]*)")
+_ANY_REFERENCE = re.compile(r"([A-Z]{0,9})([0-9]{0,18})")
 _SHARED_TEXT = re.compile(rb"<(?:\w+:)?si\b")
 _SHARED_CELL = re.compile(rb"""t=["']s["'][^>]*>\s*<(?:\w+:)?v>([0-9]+)""")
 _IS_TEXT = re.compile(rb"""\st=["']str["']""")
@@ -76,9 +76,9 @@ class XlsxParts:
         rows = columns = row = 0
         with self._archive.open(self._sheets[sheet]) as stream:
             for _, element in etree.iterparse(stream, tag="{*}row", resolve_entities=False):
-                row, column = int(element.get("r", row + 1)), 0
+                row, column = int(_parts_of(element)[1] or row + 1), 0
                 for cell in element:
-                    letters, digits = _ANY_REFERENCE.findall(cell.get("r", "").upper())[0]
+                    letters, digits = _parts_of(cell)
                     column = _column(letters.encode()) + 1 if letters else column + 1
                     if len(cell):
                         rows, columns = max(rows, int(digits or row)), max(columns, column)
@@ -141,6 +141,12 @@ def _code_patterns(styles: Element) -> dict[bytes, str]:
     patterns = {each.get("numFmtId"): code_pattern(each.get("formatCode", "")) for each in formats}
     used = enumerate(patterns.get(each.get("numFmtId")) for each in styles.iterfind("{*}cellXfs/{*}xf"))
     return {b"%d" % number: pattern for number, pattern in used if pattern}
+
+
+def _parts_of(element: Element) -> tuple[str, str]:
+    """The letters and the digits of a row's or a cell's name. Either may be empty."""
+    letters, digits = _ANY_REFERENCE.findall(element.get("r", "").upper())[0]
+    return letters, digits
 
 
 def _place(tag: bytes) -> Place:
