@@ -187,3 +187,11 @@ def test_a_commit_that_a_reader_blocks_leaves_nothing_behind(sqlite, impatient):
         assert inserts(target) is None
         reader.exec_driver_sql("ROLLBACK")
         assert (inserts(target), sqlite.count("t")) == (1, 1)
+
+
+def test_a_server_that_goes_while_rows_are_streamed_leaves_no_traceback(postgresql, caplog):
+    with opened(postgresql.url) as database, pytest.raises(Outage), database.transaction() as connection:
+        streaming = {"stream_results": True}
+        with connection.exec_driver_sql("SELECT pg_backend_pid()", execution_options=streaming) as rows:
+            postgresql.run("SELECT pg_terminate_backend(:pid, 60000)", pid=rows.fetchone()[0])
+    assert not [each for each in caplog.records if each.exc_info]

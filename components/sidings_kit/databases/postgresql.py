@@ -29,6 +29,17 @@ class _Connection(watchdog.Watched, psycopg.Connection[Any]):
         return self.watch(super().wait, *arguments, **options)
 
 
+class _ServerCursor(psycopg.ServerCursor[Any]):
+    def close(self) -> None:
+        """SQLAlchemy would log a lost connection here, with a traceback. The end of the transaction reports it."""
+        try:
+            super().close()
+        except psycopg.OperationalError:
+            if not self.connection.closed:
+                raise
+            super().close()
+
+
 class Postgresql(Server):
     def __init__(self, url: sa.URL, session: Session) -> None:
         settings = {
@@ -75,6 +86,7 @@ def _connect(_dialect: object, _record: object, arguments: Any, given: dict[str,
         if wrong := re.search(r'invalid (connection option|\w+ value:) "[^"]*"', str(error)):
             raise ValueError(wrong[0]) from None
         raise
+    connection.server_cursor_factory = _ServerCursor
     info = connection.info
     this_host = {"host": info.host, "hostaddr": info.hostaddr, "port": info.port, "target_session_attrs": "any"}
     options |= this_host | timeout
