@@ -92,7 +92,7 @@ def test_a_bad_file_is_held_corrected_and_loaded_with_the_node_stopped(site, dro
 
 def test_commands_work_beside_a_running_node_and_a_second_node_is_refused(site, drop, sqlite):
     node = site.start(*both(sqlite.url))
-    assert "already running" in site.run("run", status=1).stderr
+    assert "sidings deploy" in site.run("run", status=1).stderr
     assert "already running" in site.run("run", "--once", status=1).stderr
     for name in ("first.csv", "again.csv", "once-more.csv"):
         (drop / name).write_text(sales("lyon", 3000))

@@ -293,7 +293,10 @@ class Node:
         while not lock.acquire(mode=self.mode.name):
             note = lock.note()
             if self.mode is BORROWED or note.get("mode", "borrowed") != "borrowed" or time.monotonic() > deadline:
-                raise HomeInUse(f"Another node (process {note.get('pid')}) is already running on {self.home.path}.")
+                raise HomeInUse(
+                    f"Another node (process {note.get('pid')}) is already running on {self.home.path}. "
+                    "To give it a new or changed flow, use: sidings deploy"
+                )
             time.sleep(0.05)
         self._cleanup.callback(lock.release)
 
