@@ -39,7 +39,9 @@ def test_each_flow_is_short_and_has_a_test():
 def test_items_load_and_a_grown_file_adds_only_its_new_rows(recipe, site, sqlite):
     sqlite.run("CREATE TABLE items (sku TEXT, price DECIMAL(10, 2))")
     drop(site, "items.csv", "sku,price\n001,1.50\n")
-    site.run("run", recipe, "--once")
+    drop(site, "items.txt", "")
+    log = site.run("run", recipe, "--once").stderr
+    assert "left items.txt in the folder: only files named *.csv are taken" in log
     drop(site, "items.csv", "sku,price\n001,1.50\n002,2.25\n")
     held = re.search(r"held (\w+):", site.run("run", "--once", status=1).stdout)[1]
     site.run("retry", held, "--only-new")
@@ -85,8 +87,9 @@ def test_suppliers_lists_come_by_sftp_and_update_their_prices(recipe, site, sqli
         place.drop("pans/prices.csv", b"sku;price\n001;24,50\n002;3,25\n", modified=1000)
         place.drop("pans/prices-new.json", b'[{"sku": "002", "price": 3.75}]', modified=2000)
         place.drop("pots/prices.csv", b"sku,price\n001,9.99\n")
-        site.run("run", recipe, "--once")
-        assert place.files == {}
+        place.drop("pots/notes.txt")
+        assert "left notes.txt in the folder" in site.run("run", recipe, "--once").stderr
+        assert place.names == ["pots/notes.txt"]
     rows = sqlite.run("SELECT * FROM supplier_prices ORDER BY supplier, sku")
     assert rows == [("pans", "001", 24.5), ("pans", "002", 3.75), ("pots", "001", 9.99)]
 

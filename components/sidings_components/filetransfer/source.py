@@ -117,6 +117,6 @@ class FolderSource(Consumer[SourceSettings]):
         if new := [name for name in names - self._mentioned if not is_unfinished(name)]:
             files = shown(min(new)) + (f" and {len(new) - 1:,} more" if len(new) > 1 else "")
             patterns = " or ".join(self.settings.filename)
-            log.info("%s leaves %s: it takes only files named %s", self.context.address, files, patterns)
+            log.info("left %s in the folder: only files named %s are taken", files, patterns)
             self._next_mention = now + _BETWEEN_MENTIONS
         self._mentioned = names

@@ -398,8 +398,8 @@ def test_the_log_names_a_file_that_fits_no_pattern_once(inbox, caplog):
     inbox.drop("b.xlsx")
     inbox.wait(61)
     inbox.wait(61)
-    assert [each.partition(" leaves ")[2] for each in caplog.messages if " leaves " in each] == [
-        "sales-lyon.csv: it takes only files named sales_{shop}.csv",
-        "a.xlsx and 1 more: it takes only files named sales_{shop}.csv",
+    assert [each for each in caplog.messages if each.startswith("left ")] == [
+        "left sales-lyon.csv in the folder: only files named sales_{shop}.csv are taken",
+        "left a.xlsx and 1 more in the folder: only files named sales_{shop}.csv are taken",
     ]
     assert inbox.warnings == []
