@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from sidings.deployment.refusals import Refused
-from sidings.store.audit import OWNER
+from sidings.node.home import OWNER
 
 
 class Role(StrEnum):

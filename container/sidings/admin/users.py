@@ -13,9 +13,9 @@ from sidings.admin.roles import Role, User
 from sidings.admin.times import iso
 from sidings.api import suggestion
 from sidings.deployment.refusals import Refused, WrongUsage
+from sidings.node.home import OWNER
 from sidings.node.node import Node
 from sidings.store import tables
-from sidings.store.audit import OWNER
 from sidings.store.codec import storable
 from sidings.store.search import fold
 

@@ -14,7 +14,8 @@ NESTING_LIMIT = 32
 BODY, ENVIRONMENT, PROPERTIES = "Body", "LocalEnvironment", "Properties"
 
 _ROOTS = {f"${side}{root}": root for root in (BODY, ENVIRONMENT, PROPERTIES) for side in ("", "Input", "Output")}
-_NAME = r"[A-Za-z_\x80-\U0010ffff][A-Za-z0-9_.\-\x80-\U0010ffff]*"
+# A range over all of Unicode would take the start of every command 30 ms to compile.
+_NAME = r"(?:[A-Za-z_]|[^\x00-\x7f])(?:[A-Za-z0-9_.\-]|[^\x00-\x7f])*"
 _QUALIFIED = rf"{_NAME}(?::{_NAME})?"
 _TOKEN = re.compile(
     rf"""(?P<value>"[^"]*"|'[^']*'|[0-9]+\.?[0-9]*|\.[0-9]+)

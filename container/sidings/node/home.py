@@ -14,6 +14,9 @@ from sidings.deployment.refusals import Refused
 from sidings.exchange.system import try_lock
 from sidings.node.privacy import close_to_others
 
+OWNER = "admin.token"
+"""Stands for the user when a change is made with the home's own token, or by a command on the home itself."""
+
 
 class FileLock:
     """Held until released or until the process ends, however it ends. The holder leaves a note in it for others."""

@@ -4,7 +4,7 @@ import logging
 import stat
 from pathlib import Path
 
-_OWN_FOLDERS = ("archive", "deploy", "work", "*.attachments")
+_OWN_FOLDERS = ("archive", "deploy", "downloads", "work", "*.attachments")
 _OWN_FILES = ("sidings.toml", "store.db*", "store-format-*.db")
 log = logging.getLogger(__name__)
 

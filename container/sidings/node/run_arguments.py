@@ -8,8 +8,8 @@ from sidings.api import Problem
 from sidings.deployment.life_cycle import State
 from sidings.deployment.records import Record, digest_of
 from sidings.descriptors.archives import Archive
+from sidings.node.home import OWNER
 from sidings.node.node import Node
-from sidings.store.audit import OWNER
 
 _FILE = "run.json"
 log = logging.getLogger(__name__)

@@ -6,8 +6,6 @@ from sidings.api import redact
 from sidings.store.codec import storable
 from sidings.store.search import searchable
 
-OWNER = "admin.token"
-"""Stands for the user when a change is made with the home's own token, or by a command on the home itself."""
 HOT_DEPLOY = "hot deploy"
 _TEXT_LIMIT = 50_000
 
