@@ -1,11 +1,9 @@
 """Time, behind a class that tests can replace."""
 
-import time
+from collections.abc import Callable
+from time import monotonic, time
 
 
 class Clock:
-    def time(self) -> float:
-        return time.time()
-
-    def monotonic(self) -> float:
-        return time.monotonic()
+    time: Callable[..., float] = staticmethod(time)
+    monotonic: Callable[..., float] = staticmethod(monotonic)

@@ -3,7 +3,7 @@
 import re
 import struct
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import count, starmap
 from typing import Any
 
@@ -30,6 +30,7 @@ _TYPES: dict[str, tuple[int, Callable[[Any], bytes]]] = {
     "float8": (701, struct.Struct("!d").pack),
 }
 _length = struct.Struct("!i").pack
+_NULL = _length(-1)
 
 
 class Postgresql(Database):
@@ -77,13 +78,18 @@ class Postgresql(Database):
 
     def _run(self, driver: Any, statement: str, values: Sequence[Any]) -> list[Row]:
         # Prepared first, so that the server's idle timeout still runs if this node freezes while it sends the values.
-        cursor = psycopg.RawCursor(driver).execute(_numbered(statement), values, prepare=True, binary=True)
+        cursor = driver.cursor_for(statement).execute(_numbered(statement), values, prepare=True, binary=True)
         return cursor.fetchall() if cursor.pgresult and cursor.pgresult.ntuples else []
 
 
 class _Connection(psycopg.Connection[Any]):
     answer_seconds: float | None = 30.0
     """A server that is silent for so long is taken to be down."""
+
+    @cached_property
+    def cursor_for(self) -> Callable[[str], psycopg.RawCursor[Any]]:
+        """A cursor that runs the same statement again has less to set up."""
+        return cache(lambda _: psycopg.RawCursor(self))
 
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
         try:
@@ -114,7 +120,7 @@ def _array(kind: str, values: Sequence[Any]) -> _Array:
     parts = [struct.pack("!5i", 1, 0, oid, len(values), 1)]
     for value in values:
         if value is None:
-            parts.append(_length(-1))
+            parts.append(_NULL)
         else:
             parts += _length(len(encoded := encode(value))), encoded
     return _Array(b"".join(parts))

@@ -45,15 +45,13 @@ class Lane:
         """The position up to which it has read. None while there is nothing more to ask for."""
         self._calls_waiting = self._read_up_to = self._rewinds = 0
         self._last_read = -inf
-        self._step_seconds, self._share_slow = 0.1, 1.0
+        self._step_seconds, self._part_slow = 0.1, 1.0
+        self.is_quick = False
+        """Few of its recent steps took longer than `QUICK_STEP`."""
 
     @property
     def is_quiet(self) -> bool:
         return not self.running and not self.uncommitted
-
-    @property
-    def is_quick(self) -> bool:
-        return self._share_slow < 0.25
 
     @property
     def down(self) -> Down | None:
@@ -129,7 +127,8 @@ class Lane:
     def note_outcome(self, task: Task, write: Write, now: float, *, retries_outages: bool) -> None:
         """The next step of a key starts without waiting for the commit. If that fails, both run again."""
         self._step_seconds += (write.seconds - self._step_seconds) / 4
-        self._share_slow += ((write.seconds > QUICK_STEP) - self._share_slow) / 8
+        self._part_slow += ((write.seconds > QUICK_STEP) - self._part_slow) / 8
+        self.is_quick = self._part_slow < 0.25
         slot = self.slots[task.slot[0], 0]
         if write.outage:
             down = slot.down = slot.down or write.outage
