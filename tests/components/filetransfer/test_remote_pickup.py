@@ -306,3 +306,15 @@ def test_a_plugin_brings_a_kind_of_folder_whose_names_lead_nowhere(inbox, tmp_pa
     inbox.wait()
     assert inbox.received == [("a.csv", b"store")]
     assert inbox.warnings == ['shelf://store/in lists "../../up.csv", which is no plain name, and is not read.']
+
+
+@pytest.mark.parametrize("length", [256, 2**24])
+def test_a_name_that_is_too_long_is_reported_briefly(inbox, tmp_path, length):
+    code = PLUGIN.replace('"../../up.csv"', f'"x" * {length}')
+    plugin = archives.component("shelf", {"plugin.py": code}, extra="<s:extends>sidings_folders</s:extends>")
+    inbox.node.install(archives.write(tmp_path / "shelf.zip", plugin))
+    inbox.watch(folder="shelf://store/in", leave_in_place=True)
+    inbox.wait()
+    [warning] = inbox.warnings
+    assert inbox.received == [("a.csv", b"store")]
+    assert "is not read" in warning and len(warning) < 1000
