@@ -39,13 +39,15 @@ from sidings.bus.scheduler.scheduler import Scheduler
 from sidings.bus.scheduler.work import Down, Mode, Write
 from sidings.bus.sources import Poller
 from sidings.bus.step import StepServices
-from sidings.bus.workers import WorkerPool
+from sidings.bus.waking import postpone
+from sidings.bus.workers import STALL, WorkerPool
 from sidings.exchange.exchange import ReplyTo
 from sidings.store.changes import Change, Outgoing
 from sidings.store.database import StoreDown
 from sidings.store.store import Store
 
 T = TypeVar("T")
+_LONGEST_TURN = 0.003
 log = logging.getLogger(__name__)
 
 
@@ -240,7 +242,10 @@ class Bus:
                 call.on_consumer_fault = binding.endpoint.handle_fault
                 call.partition = binding.series_and_partition(exchange)[1] if binding.has_series_or_partitions else ""
                 scheduler.called(key, call)
-                self._workers.wake(surely=bool(call.chain))
+                if not call.chain and scheduler.lanes[key].is_quick and postpone(self._give_workers_a_turn):
+                    self._workers.wake_in(STALL)  # The caller may block its loop.
+                else:
+                    self._workers.wake(surely=bool(call.chain))
         return call
 
     # Questions
@@ -301,6 +306,12 @@ class Bus:
         if began is not None and (seconds := self.clock.monotonic() - began) >= Endpoint.stuck_after:
             found.append(Stuck("store", "a commit", seconds))
         return list({each.endpoint: each for each in sorted(found, key=lambda each: each.seconds)}.values())
+
+    def _give_workers_a_turn(self) -> None:
+        """An event loop stands by while its quick calls run, or the two would trade the interpreter at each."""
+        with self._lock:
+            self._workers.wake()
+            self._changed.wait_for(lambda: not self._scheduler.startable, _LONGEST_TURN)
 
     def _on_change(self) -> None:
         self._workers.wake()

@@ -19,6 +19,11 @@ class _Waits:
         self._alarm_at = math.inf
         self._ended: deque[Wait] = deque()
         self._is_announced = False
+        self.postponed: set[Callable[[], object]] = set()
+
+    def run_postponed(self) -> None:
+        while self.postponed:
+            self.postponed.pop()()
 
     def add(self, wait: Wait, deadline: float) -> None:
         self._deadlines[wait] = deadline
@@ -66,6 +71,19 @@ def _first_wait_on(loop: asyncio.AbstractEventLoop) -> _Waits:
         if other.is_closed():
             _waits.pop(other, None)
     return _waits.setdefault(loop, _Waits())
+
+
+def postpone(action: Callable[[], object]) -> bool:
+    """Has the caller's event loop do it once, after all that the loop has ready. False if there is no loop."""
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    waits = _waits.get(loop) or _first_wait_on(loop)
+    if not waits.postponed:
+        loop.call_soon(waits.run_postponed)
+    waits.postponed.add(action)
+    return True
 
 
 def wait_for_thread(arrange: Callable[[Callable[[], object]], bool], deadline: float) -> Wait | None:

@@ -13,7 +13,6 @@ from sidings_kit.records.rules import Fill
 
 SALES = "id INTEGER, item VARCHAR(20), price DECIMAL(8, 2)"
 PRICES = "sku VARCHAR(10) PRIMARY KEY, price INTEGER"
-NOW = datetime.now(UTC)
 
 
 def sales(count, start=0):
@@ -35,7 +34,7 @@ def test_the_same_rows_are_a_duplicate_however_they_are_saved(table, small_block
     rows = [each.split(",") for each in sales(30).splitlines()]
     resaved = "".join(f"{price.replace('.50', ',5')};{id};{item}\n" for id, item, price in [rows[0], *rows[:0:-1]])
     for again in (day.replace("\n", "\r\n"), day + "\n", day.encode("utf-16"), resaved + '1,00;30;"two\nlines"\n'):
-        assert doubt(target, again, name="copy.csv", now=NOW + timedelta(400)) == ("same", "day.csv")
+        assert doubt(target, again, name="copy.csv", now=datetime.now(UTC) + timedelta(400)) == ("same", "day.csv")
     assert target.load(day + "\n", origin="nice").loaded == target.load(day + "\n", allow_repeats=True).loaded == 31
 
 
@@ -62,7 +61,7 @@ def test_of_a_file_that_has_grown_only_the_new_rows_can_be_loaded(table, first, 
 
 def test_a_file_that_begins_as_one_of_long_ago_loads(sqlite_table):
     target = sqlite_table(SALES)
-    target.load(sales(1), now=NOW - timedelta(40))
+    target.load(sales(1), now=datetime.now(UTC) - timedelta(40))
     assert target.load(sales(2)).loaded == 2
 
 
@@ -76,7 +75,7 @@ def test_a_namesake_of_the_last_day_that_shares_most_rows_is_held(table, count):
     target.load(corrected, name="stock-2.csv")
     target.load(sales(count, start=count))
     target.load(sales(count, start=count * 5 // 3))
-    target.load(corrected.replace("item 1,", "one,"), now=NOW + timedelta(days=1, minutes=5))
+    target.load(corrected.replace("item 1,", "one,"), now=datetime.now(UTC) + timedelta(days=1, minutes=5))
 
 
 def test_a_namesake_that_shares_fewer_than_ten_rows_loads(sqlite_table):
