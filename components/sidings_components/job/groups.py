@@ -15,7 +15,7 @@ WORKERS = 32
 """A group is no larger than the number of workers that wait."""
 
 _SMALL_BYTES = 2**16
-_GATHERING_SECONDS = 0.004
+_GATHERING_SECONDS = 0.02
 
 
 class _Ticket:

@@ -158,7 +158,7 @@ class Scheduler:
             self.submit(write, now + JOURNAL_DELAY)
         else:
             lane.uncommitted += 1
-            self.submit(write, now + GATHERING if self.startable and lane.is_quick and not write.on_end else now)
+            self.submit(write, now + GATHERING if self.startable and not write.on_end else now)
         return True
 
     def submit(self, write: Write, due: float) -> None:
