@@ -30,7 +30,7 @@ UNIT = """<jbi version="1.0" xmlns="http://java.sun.com/xml/ns/jbi" xmlns:my="ur
   </provides>
   <consumes interface-name="my:Compute" service-name="my:Compute"/>
 </services></jbi>"""
-WAITING = "SELECT count(*) FROM sidings_exchanges WHERE channel LIKE '%Compute%'"
+WAITING = "SELECT count(*) FROM sidings_exchanges WHERE channel ~ 'Compute'"
 
 
 def steps_a_second(nodes):
@@ -38,6 +38,8 @@ def steps_a_second(nodes):
     with (
         tempfile.TemporaryDirectory() as folder,
         servers.new_database("postgresql", Path(folder)) as store,
+        # One connection, since opening one for each look would take a sixth of a core from the nodes.
+        store.engine.connect() as watcher,
         ExitStack() as running,
     ):
         (unit := Path(folder, "unit")).mkdir()
@@ -50,10 +52,10 @@ def steps_a_second(nodes):
 
         def when_down_to(most):
             def is_down():
-                counts.append(store.run(WAITING)[0][0])
+                counts.append(watcher.exec_driver_sql(WAITING).scalar())
                 return any(counts) and counts[-1] <= most
 
-            servers.wait_until(is_down, 300, pause=0.05)
+            servers.wait_until(is_down, 300, pause=0.1)
             return time.perf_counter(), counts[-1]
 
         counts = []

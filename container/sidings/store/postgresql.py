@@ -53,8 +53,10 @@ class Postgresql(Database):
     def execute_rows(self, statement: str, types: str, rows: Sequence[Row]) -> list[Row]:
         if not rows:
             return []
+        if len(rows) == 1:
+            return self.execute(_with_select(statement, types, "?::{}"), *rows[0])
         arrays = starmap(_array, zip(types.split(), zip(*rows, strict=True), strict=True))
-        return self.execute(_with_arrays(statement, types), *arrays)
+        return self.execute(_with_select(statement, types, "unnest(?::{}[])"), *arrays)
 
     def lift_deadlines(self) -> None:
         self.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
@@ -127,8 +129,8 @@ def _array(kind: str, values: Sequence[Any]) -> _Array:
 
 
 @cache
-def _with_arrays(statement: str, types: str) -> str:
-    return statement.replace("{rows}", f"SELECT {', '.join(f'unnest(?::{each}[])' for each in types.split())}")
+def _with_select(statement: str, types: str, column: str) -> str:
+    return statement.replace("{rows}", f"SELECT {', '.join(map(column.format, types.split()))}")
 
 
 @cache
