@@ -84,8 +84,11 @@ class Browser:
         self.press(text)
 
     def retype_fault(self, text, number=1):
-        self.run("scrollTo(0, 0)")
-        self.find(f".reason li:nth-child({number}) .jump").click()
+        def jump():
+            self.run("scrollTo(0, 0)")
+            return self.find(f".reason li:nth-child({number}) .jump").click() or True
+
+        self.soon(jump)
         self.press(text)
 
     def selected(self):

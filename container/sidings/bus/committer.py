@@ -30,6 +30,8 @@ T = TypeVar("T")
 
 # While it waits for a sole node to make room for it.
 _QUICK_HEARTBEAT = 0.05
+# Workers use up their steps during a read. After so many writes, it follows the sync, so that they work through that.
+_LARGE_COMMIT = 500
 log = logging.getLogger(__name__)
 
 
@@ -229,16 +231,23 @@ class Committer:
             endpoints.stored({send.channel for change in changes for send in change.sends})
             released, reads = scheduler.next_reads(self._clock.monotonic())
             commit = _Commit(changes, released, [_Reading(each, *endpoints.how_to_read(each)) for each in reads])
-        fires_timers = self._timer_is_due()
+        fires_timers, reads_apart = self._timer_is_due(), len(writes) >= _LARGE_COMMIT
+
+        def write_and_read(_: sa.Connection) -> None:
+            self._write(commit, fires_timers)
+            if not reads_apart:
+                self._read(commit)
+
         try:
             if changes or reads or released or fires_timers or self.down:
-                self._transact(lambda _: self._write_and_read(commit, fires_timers), _crash_point(writes, fires_timers))
+                self._transact(write_and_read, _crash_point(writes, fires_timers))
         except _Refused as refused:
-            self._after_refusal(writes, released, refused)
-        else:
-            self._after_commit(writes, commit)
+            return self._after_refusal(writes, released, refused)
+        if reads and reads_apart:
+            self._transact(lambda _: self._read(commit))
+        return self._after_commit(writes, commit)
 
-    def _write_and_read(self, commit: _Commit, fires_timers: bool) -> None:
+    def _write(self, commit: _Commit, fires_timers: bool) -> None:
         store, now = self._store, self._clock.time()
         if self.down:
             # A full disk lets a transaction that writes nothing through, and steps would then run in vain.
@@ -254,9 +263,11 @@ class Committer:
             self.next_timer = store.next_due()
         store.membership.release(commit.released)
         store.membership.announce(send.channel for change in (commit.timers, *commit.changes) for send in change.sends)
+
+    def _read(self, commit: _Commit) -> None:
         for each in commit.readings:
             read = each.read
-            each.found, each.last_position = store.take(
+            each.found, each.last_position = self._store.take(
                 read.channels, each.blocking_channels, read.except_keys, read.after, read.most, read.size
             )
 

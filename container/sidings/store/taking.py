@@ -22,7 +22,9 @@ READ_ON_POSTGRESQL = """
                     AND held.position < x.position AND held.channel = ANY($2::text[]))))
             ORDER BY position LIMIT $5::int8) AS next
         ORDER BY position LIMIT $5::int8),
-    sized AS (SELECT *, sum(length(body)) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) - length(body) AS before FROM first)
+    sized AS (
+        SELECT *, sum(length(body)) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) - length(body) AS before
+        FROM first)
     SELECT position, order_key, stored_at, attempts, crashes, blob_holder, body FROM sized WHERE before < $6::int8"""
 
 # It has the claimant in place of the cursor. An order key stays with the node that has claimed any exchange of it.
