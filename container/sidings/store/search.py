@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from sidings.exchange.message import FILE_NAME
 from sidings.store.codec import DAMAGE, storable
 
 CAUSE_LENGTH = 300
@@ -77,7 +78,7 @@ def search_text(body: bytes, place: str | None, reason: str, details: str | None
     except DAMAGE:
         exchange = _Exchange()
     message = exchange.message
-    name = message.environment.get("File/Name") or next((each.name for each in message.attachments), exchange.id)
+    name = message.environment.get(FILE_NAME) or next((each.name for each in message.attachments), exchange.id)
     service = (place or "").rsplit(":", 1)[0]
     text = fold(storable(f"{name} {exchange.origin} {service} {short_cause(reason, details)}"))
     return text.encode()[:_TEXT_BYTES].decode(errors="ignore")
