@@ -28,7 +28,8 @@ from brokers import PrivateRabbit
 from processes import EXAMPLES, Site
 from servers import wait_until
 from sidings.api import Address, Attachment, Message, Outage
-from sidings.bus.clock import Clock, outage_delay
+from sidings.bus.clock import Clock
+from sidings.bus.scheduler.work import outage_delay
 from sidings.exchange.exchange import new_id
 from sidings.link import names, wire
 from sidings.link.broker import Broker

@@ -83,6 +83,8 @@ def load(
     before = file.stat()
     # The imports and the rows make many objects, and hardly any that need collecting.
     gc.set_threshold(50_000)
+    # After each call to pyarrow, the thread that reads waits this long for the one that writes.
+    sys.setswitchinterval(0.0002)
     # The hash is taken while the libraries are imported.
     digest = ThreadPoolExecutor(1).submit(_sha256, file)
 

@@ -64,8 +64,11 @@ def find_encoding(stream: BinaryIO, declared: str | None) -> str:
         return "utf-8" if _is_resaved_as_utf_8(declared, start, stream) else _with_byte_order(declared, start)
     # UTF-16 has a NUL in each line, and cannot be cut into lines before it is decoded.
     sample = start if b"\0" in start else _first_lines_not_ascii(start, stream)
-    if not sample:
-        return "utf-8"
+    # Read as UTF-8, a file that has a stray byte further down is refused with the place of that byte.
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in sample:
+            b"".join(sample.splitlines()[:1]).decode()
+            return "utf-8"
 
     import chardet
 
@@ -78,10 +81,6 @@ def find_encoding(stream: BinaryIO, declared: str | None) -> str:
         best = WESTERN
     if best in _UNICODE:
         return _with_byte_order(best, start)
-    # Read as UTF-8, a file that has a stray byte further down is refused with the place of that byte.
-    with suppress(UnicodeDecodeError):
-        sample.splitlines()[0].decode()
-        return "utf-8"
     if scores.get(best, 0) > scores.get(WESTERN, 0) * _CLEARLY_HIGHER:
         _refuse_if_it_differs(sample, best)
     return WESTERN

@@ -22,6 +22,8 @@ from sidings.plugins import KnownComponent, pip_installed
 
 _XSD = "http://www.w3.org/2001/XMLSchema"
 _xs = ElementMaker(namespace=_XSD, nsmap={"xs": _XSD})
+_LEAST_REPEATS = 5
+"""With fewer, a section is easier to read if it says them again."""
 _KINDS: dict[object, str] = {
     bool: "true or false",
     int: "whole number",
@@ -54,7 +56,7 @@ class Reference:
         lines += [self.description, "", f"Namespace: `{self.namespaces[0]}` ([XSD](xsd/{self.name}.xsd))."]
         if others := [*self.aliases, *self.namespaces[1:]]:
             lines.append(f"It also answers to {', '.join(f'`{each}`' for each in others)}.")
-        described: set[type[Settings]] = set()
+        described: set[object] = set()
         for role, settings in self.roles.items():
             lines += _section(f"## In `{role}`", settings, described)
         return "\n".join(lines) + "\n"
@@ -88,18 +90,21 @@ def _reference_of(component: KnownComponent) -> Reference:
     )
 
 
-def _section(heading: str, settings: type[Settings], described: set[type[Settings]]) -> Iterator[str]:
+def _section(heading: str, settings: type[Settings], described: set[object]) -> Iterator[str]:
+    """`described` has the classes and the rows that the page shows already."""
     described.add(settings)
     yield from ("", heading, "")
     # A dataclass with no docstring is given its signature as one.
     if (doc := inspect.cleandoc(settings.__doc__ or "")) and not doc.startswith(f"{settings.__name__}("):
         yield from (doc if settings is not Settings else "It has no settings.", "")
-    if fields := fields_of(settings):
-        yield from ("| Setting | Value | Default | Meaning |", "|---|---|---|---|")
-    for each in fields:
-        name = "(its text)" if each.is_text else " or ".join(f"`{name}`" for name in each.names)
-        cells = (name, _kind(each) + (", repeats" if each.repeats else ""), _default(each), each.doc)
-        yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+    fields = fields_of(settings)
+    rows = {_row(each): each for each in fields}
+    repeated = [row for row in rows if row in described]
+    if len(repeated) >= _LEAST_REPEATS:
+        yield from (f"It takes these as above: {', '.join(f'`{rows.pop(row).names[0]}`' for row in repeated)}.", "")
+    if rows:
+        yield from ("| Setting | Value | Default | Meaning |", "|---|---|---|---|", *rows)
+    described.update(rows)
     if settings.java_tuning:
         yield from (
             "",
@@ -108,6 +113,12 @@ def _section(heading: str, settings: type[Settings], described: set[type[Setting
     for each in fields:
         if each.is_nested and each.type not in described:
             yield from _section(f"### In `{each.names[0]}`", each.type, described)
+
+
+def _row(field: SettingField) -> str:
+    name = "(its text)" if field.is_text else " or ".join(f"`{name}`" for name in field.names)
+    cells = (name, _kind(field) + (", repeats" if field.repeats else ""), _default(field), field.doc)
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
 def _kind(field: SettingField) -> str:

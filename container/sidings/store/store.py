@@ -150,7 +150,7 @@ class Store:
 
     def fire_timers(self, now: float) -> Change:
         """The exchanges of the timers that are due. Each entry stays until its step, so it can still be cancelled."""
-        rows = self._next_timers(now, _TIMERS_PER_COMMIT)
+        rows = self._next_timers(now, _TIMERS_PER_COMMIT, "due, key")
         fired = "UPDATE sidings_state SET due = NULL WHERE (owner, key) IN ({rows})"
         self.database.execute_rows(fired, "text bytea", [(owner, key) for _, owner, key, _ in rows])
         return Change(sends=[self._timer(value) for *_, value in rows])
@@ -162,11 +162,12 @@ class Store:
             return Outgoing.of(self.exchange_or_placeholder(value, new_id()), f"Damaged in the store: {error}", "store")
 
     def next_due(self) -> float:
-        return min((float(due) for due, *_ in self._next_timers(inf, 1)), default=inf)
+        # Not by key too: that would sort all the timers that share the first time.
+        return min((float(due) for due, *_ in self._next_timers(inf, 1, "due")), default=inf)
 
-    def _next_timers(self, until: float, most: int) -> list[Row]:
-        query = """SELECT due, owner, key, value FROM sidings_state
-            WHERE due <= ? AND (substr(owner, 1, ?) <> ? OR due <= ?) ORDER BY due, key LIMIT ?"""
+    def _next_timers(self, until: float, most: int, order: str) -> list[Row]:
+        query = f"""SELECT due, owner, key, value FROM sidings_state
+            WHERE due <= ? AND (substr(owner, 1, ?) <> ? OR due <= ?) ORDER BY {order} LIMIT ?"""
         owners, after = self._timers_wanted
         return self.database.execute(query, until, len(owners), owners, after, most)
 
