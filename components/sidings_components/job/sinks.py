@@ -109,9 +109,9 @@ class Sink:
 class SqliteSink(Sink):
     def stream(self, batches: Iterator[Batch]) -> None:
         # SQLite works on the caller's thread.
-        with closing(_read_ahead(map(self._flat, filter(None, batches)))) as ready:
-            for values in ready:
-                self._insert(values)
+        with closing(_read_ahead(filter(None, batches))) as ready:
+            for batch in ready:
+                self.write(batch)
 
     def write(self, batch: Batch) -> None:
         self._insert(self._flat(batch))
