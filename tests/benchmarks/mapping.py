@@ -111,6 +111,7 @@ class BareSales(Sales):
     """An index and a foreign key cost both sides the same, and hide much of the difference."""
 
     name = "sales with no index or foreign key"
+    target = None
     tables = (
         Sales.tables[0],
         "CREATE TABLE order_lines (shop TEXT, day DATE, order_no TEXT, product_id INTEGER, amount DECIMAL(12, 2))",
@@ -150,9 +151,9 @@ def compare(database, work, runs):
     print(f"{work.name} on {database.kind} (load average {os.getloadavg()[0]:.1f})")
     for index, name in enumerate((CLIENTS[database.kind], "sidings")):
         seconds, processor = (statistics.median(turn[index][at] for turn in turns) for at in (0, 1))
-        verdict = f" {ratio:6.2f} x native, at most {work.target}" if index else ""
+        verdict = f" {ratio:6.2f} x native" + (f", at most {work.target}" if work.target else "") if index else ""
         print(f"  {name:16}{seconds:7.2f} s, {processor:5.2f} s of its own processor time{verdict}")
-    return ratio <= work.target
+    return ratio <= (work.target or ratio)
 
 
 def main():

@@ -23,9 +23,6 @@ from sidings_kit.records.writing import as_text
 _BATCH_CELLS = 2**16
 _BATCH_BYTES = 2**24
 
-# pyarrow's own allocator holds on to 60 MB more while pages are decoded.
-pa.set_memory_pool(pa.system_memory_pool())
-
 
 class ParquetScanner(Scanner):
     is_typed = True
