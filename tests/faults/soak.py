@@ -227,20 +227,24 @@ class Soak:
         def has_all_arrived():
             self.counts["held after eight crashes, and retried"] += sum(node.retry_suspects() for node in self.stores)
             is_idle = not any(node.ask("status")["waiting"] for node in self.stores)
-            is_taken = all(each.is_taken() for each in self.workloads)
-            if not (is_taken and is_idle):
+            if not (is_idle and all(each.is_taken() for each in self.workloads)):
                 return False
             lacking = [each for each in self.workloads if "lost" in each.faults()]
             for each in lacking:
                 each.mend()
             return not lacking
 
-        if not _wait(has_all_arrived):
-            lost = {type(each).__name__: each.faults().get("lost", [])[:5] for each in self.workloads}
+        fewest_missing = math.inf
+        while not _wait(has_all_arrived):
+            lost = {type(each).__name__: each.faults().get("lost", []) for each in self.workloads}
+            if (missing := sum(map(len, lost.values()))) < fewest_missing:
+                fewest_missing = missing  # A long storm leaves a long backlog.
+                continue
+            lost = {name: keys[:5] for name, keys in lost.items()}
             statuses = [node.ask("status") for node in self.stores]
             waiting = [each for status in statuses for each in status["endpoints"] if each["waiting"] or each["down"]]
             waiting += [type(each).__name__ for each in self.workloads if not each.is_taken()]
-            raise SystemExit(f"The work did not end within {PATIENCE} s. Missing: {lost}. Waiting: {waiting}")
+            raise SystemExit(f"Nothing more arrived within {PATIENCE} s. Missing: {lost}. Waiting: {waiting}")
         for node in self.stores:
             self.faults += [
                 f"held at {node.folder.name}: {each['reason'][:300]}" for each in node.ask("failed", limit=10)

@@ -97,9 +97,11 @@ class Prices(Workload):
         for (shop,) in self.database.run("SELECT DISTINCT shop FROM prices WHERE shop <> 'large'"):
             if (self.outbox / shop / "prices.csv").exists():
                 self.database.run("DELETE FROM prices WHERE shop = :shop", shop=shop)
-        key = self.new_key()
-        with self.ledger.expecting({key: ["1", "2"], "large": ["1"]}):
-            self.database.run("INSERT INTO prices VALUES (:key, 'a', 1), (:key, 'b', 2)", key=key)
+        # Nor may the shops pile up while the node is behind.
+        new = [self.new_key()] if self.database.count("prices") < 10 else []
+        with self.ledger.expecting({key: ["1", "2"] for key in new} | {"large": ["1"]}):
+            for key in new:
+                self.database.run("INSERT INTO prices VALUES (:key, 'a', 1), (:key, 'b', 2)", key=key)
             self.node.ask("send", service="prices", message={"content": b""})
             self.ledger.unconfirmed.discard("large")
 
