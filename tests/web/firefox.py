@@ -53,7 +53,8 @@ class Marionette:
 def started(program, profile):
     lines = [f"user_pref({json.dumps(name)}, {json.dumps(value)});\n" for name, value in PREFERENCES.items()]
     (profile / "user.js").write_text("".join(lines))
-    command = [program, "--headless", "--marionette", "--no-remote", "--profile", profile, "--width=1200"]
+    size = "--width=1200", "--height=900"
+    command = [program, "--headless", "--marionette", "--no-remote", "--profile", profile, *size]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             note = profile / "MarionetteActivePort"

@@ -84,11 +84,8 @@ class Browser:
         self.press(text)
 
     def retype_fault(self, text, number=1):
-        def jump():
-            self.run("scrollTo(0, 0)")
-            return self.find(f".reason li:nth-child({number}) .jump").click() or True
-
-        self.soon(jump)
+        self.run("scrollTo(0, 0)")
+        self.find(f".reason li:nth-child({number}) .jump").click()
         self.press(text)
 
     def selected(self):

@@ -171,7 +171,12 @@ MARIADB = [
 ]
 
 CASES = {"sqlite": SQLITE, "postgresql": POSTGRESQL, "mariadb": MARIADB}
-AS_TEXT = {"sqlite": "CAST(v AS TEXT)", "postgresql": "format('%s', v)", "mariadb": "CONCAT(v)"}
+AS_TEXT = {
+    # How many digits a cast gives differs between versions of SQLite.
+    "sqlite": "iif(typeof(v) = 'real', printf('%!.15g', v), CAST(v AS TEXT))",
+    "postgresql": "format('%s', v)",
+    "mariadb": "CONCAT(v)",
+}
 
 
 @pytest.fixture(scope="module")
