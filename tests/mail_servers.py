@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 from email import message_from_bytes, policy
 from email.message import EmailMessage
 from email.utils import make_msgid
+from functools import cache
 from pathlib import Path
 
 from aiosmtpd.controller import Controller
@@ -170,6 +171,12 @@ def dovecot():
                 process.terminate()
 
 
+@cache
+def _parsed(content):
+    """Once, since aiosmtpd reads each property of its handler for every connection."""
+    return message_from_bytes(content, policy=policy.default)
+
+
 class Smtp:
     """`answers` has the next replies to give for an address or for "DATA". One of None hangs up instead."""
 
@@ -189,7 +196,7 @@ class Smtp:
 
     @property
     def mails(self):
-        return [message_from_bytes(each.content, policy=policy.default) for each in self.envelopes]
+        return [_parsed(each.content) for each in self.envelopes]
 
     def _check(self, server, session, envelope, mechanism, login):
         self.logins.append(mechanism)

@@ -34,6 +34,7 @@ class Followed(Workload):
                 steps:
                   - sql:
                       url: {self.database.url}
+                      strict-order: true
                       statement: INSERT INTO arrived SELECT :name, :place, count(*) FROM arrived
                       parameter: [{{name: name, path: $Body/name}}, {{name: place, path: $Body/place, type: integer}}]
             """)
