@@ -77,6 +77,12 @@ class Soak:
         for node in self.stores:
             assemblies = [path for each in self.workloads if each.node is node for path in each.assemblies]
             assert node.run("deploy", *assemblies) == 0, node.log
+        # A queue that the broker was killed in making can need an operator, so all are made before the storm.
+        self._restart()
+        self.workloads[-1].feed()
+        self._settle()
+        for node in self.stores:
+            node.kill()
 
     def storm(self, kills, minutes):
         """It ends after so many kills or minutes. A fifth of it falls in outages."""
