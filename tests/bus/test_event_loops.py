@@ -19,7 +19,7 @@ def stalling(scripted_node, monkeypatch):
         assert exchange.message.content != b"slow" or go.wait(30)
         step.reply(exchange.message)
 
-    monkeypatch.setattr(Lane, "is_quick", property(lambda _: True, lambda *_: None), raising=False)
+    monkeypatch.setattr(Lane, "is_quick", True)
     scripted_node.deploy_services(provides("A", handle))
     yield scripted_node, go
     go.set()

@@ -65,7 +65,9 @@ class _Waits:
 _waits: dict[asyncio.AbstractEventLoop, _Waits] = {}
 
 
-def _first_wait_on(loop: asyncio.AbstractEventLoop) -> _Waits:
+def _waits_on(loop: asyncio.AbstractEventLoop) -> _Waits:
+    if waits := _waits.get(loop):
+        return waits
     # Weak keys would not do: a wait that never ended refers to its loop.
     for other in list(_waits):
         if other.is_closed():
@@ -79,7 +81,7 @@ def postpone(action: Callable[[], object]) -> bool:
         loop = asyncio.get_running_loop()
     except RuntimeError:
         return False
-    waits = _waits.get(loop) or _first_wait_on(loop)
+    waits = _waits_on(loop)
     if not waits.postponed:
         loop.call_soon(waits.run_postponed)
     waits.postponed.add(action)
@@ -90,7 +92,7 @@ def wait_for_thread(arrange: Callable[[Callable[[], object]], bool], deadline: f
     """`arrange` is given the function that ends the wait, and returns False if there is nothing to wait for."""
     loop = asyncio.get_running_loop()
     wait = loop.create_future()
-    waits = _waits.get(loop) or _first_wait_on(loop)
+    waits = _waits_on(loop)
     if not arrange(partial(waits.end, wait)):
         return None
     waits.add(wait, deadline)

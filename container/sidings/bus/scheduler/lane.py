@@ -46,8 +46,11 @@ class Lane:
         self._calls_waiting = self._read_up_to = self._rewinds = 0
         self._last_read = -inf
         self._step_seconds, self._part_slow = 0.1, 1.0
-        self.is_quick = False
+
+    @property
+    def is_quick(self) -> bool:
         """Few of its recent steps took longer than `QUICK_STEP`."""
+        return self._part_slow < 0.25
 
     @property
     def is_quiet(self) -> bool:
@@ -128,7 +131,6 @@ class Lane:
         """The next step of a key starts without waiting for the commit. If that fails, both run again."""
         self._step_seconds += (write.seconds - self._step_seconds) / 4
         self._part_slow += ((write.seconds > QUICK_STEP) - self._part_slow) / 8
-        self.is_quick = self._part_slow < 0.25
         slot = self.slots[task.slot[0], 0]
         if write.outage:
             down = slot.down = slot.down or write.outage
