@@ -1,7 +1,9 @@
 """Real servers for tests. Without one a test is skipped with the reason, and in CI it fails."""
 
 import os
+import shutil
 import socket
+import subprocess
 import time
 import uuid
 from contextlib import contextmanager
@@ -70,3 +72,14 @@ def new_database(kind, folder):
         yield Database(kind, sa.make_url(server.url).set(database=name).render_as_string(hide_password=False))
     finally:
         server.run(f"DROP DATABASE {name}" + (" WITH (FORCE)" if kind == "postgresql" else ""))
+
+
+def self_signed(folder, names, alt_name):
+    """Writes NAME.pem and NAME.key for each name, and returns the folder."""
+    if not shutil.which("openssl"):
+        unavailable("openssl is not installed")
+    for name in names:
+        options = f"-subj /CN={name} -addext subjectAltName={alt_name} -keyout {name}.key -out {name}.pem"
+        command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 {options}"
+        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return folder

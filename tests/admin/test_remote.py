@@ -1,8 +1,5 @@
 """The admin port with TLS, and the command line from another machine."""
 
-import shutil
-import subprocess
-
 import pytest
 
 import servers
@@ -15,14 +12,7 @@ from sidings.web.site import serve_admin
 
 @pytest.fixture(scope="module")
 def pem(tmp_path_factory):
-    if not shutil.which("openssl"):
-        servers.unavailable("openssl is not installed")
-    folder = tmp_path_factory.mktemp("pem")
-    for name in "own", "other":
-        options = f"-subj /CN={name} -addext subjectAltName=DNS:localhost -keyout {name}.key -out {name}.pem"
-        command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 {options}"
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    return folder
+    return servers.self_signed(tmp_path_factory.mktemp("pem"), ("own", "other"), "DNS:localhost")
 
 
 def ask_remotely(monkeypatch, url, token="sidings_abc"):

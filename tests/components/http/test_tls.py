@@ -14,14 +14,7 @@ from sidings.api import DescriptorError, Outage
 @pytest.fixture(scope="module")
 def pem(tmp_path_factory):
     """Self-signed certificates for a server and a client."""
-    if not shutil.which("openssl"):
-        servers.unavailable("openssl is not installed")
-    folder = tmp_path_factory.mktemp("pem")
-    for name in "server", "client":
-        options = f"-subj /CN={name} -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.pem"
-        command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 {options}"
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    return folder
+    return servers.self_signed(tmp_path_factory.mktemp("pem"), ("server", "client"), "IP:127.0.0.1")
 
 
 def identity(pem, name):
