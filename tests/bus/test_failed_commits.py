@@ -27,12 +27,13 @@ def test_state_and_sends_stay_exact_when_commits_fail_or_their_outcome_is_unknow
         failures.append(doomed.pop())
         raise StoreDown("The line broke.")
 
-    def unreliable_write(changes, now):
-        write(changes, now)
+    def unreliable_write(changes, *rest):
+        written = write(changes, *rest)
         if any(change.state for change in changes) and len(failures) < 4 and (not failures or chance.random() < 0.3):
             doomed.append(outcome)
             if outcome == "rolled back":
                 fail()
+        return written
 
     @contextmanager
     def unreliable_transaction(commit):
@@ -59,10 +60,10 @@ def test_a_step_that_the_store_refuses_is_held_and_its_neighbours_commit(any_nod
         any_node.send("A", content, order_key="one")
     store, real = any_node.node.store, any_node.node.store.write
 
-    def picky(changes, now):
+    def picky(changes, *rest):
         if any(b"poison" in send.body for change in changes for send in change.sends):
             raise ValueError("value too strange")
-        real(changes, now)
+        return real(changes, *rest)
 
     monkeypatch.setattr(store, "write", picky)
     any_node.ask("pause", endpoint="A", paused=False)

@@ -35,6 +35,18 @@ def test_order_holds_when_a_lane_has_room_for_only_some(any_node, monkeypatch, l
     assert texts(received) == [f"{number}.{part}" for number in range(60) for part in range(number % 13)]
 
 
+def test_a_lane_that_has_read_everything_gets_what_is_sent_to_it_without_a_query(any_node, monkeypatch):
+    any_node.deploy_services(provides("A", forward) + output("B"))
+    received = any_node.record("B")
+    store(any_node, *numbered([1]))
+    any_node.drain()
+    for name in ("READ_ON_SQLITE", "READ_ON_POSTGRESQL"):
+        monkeypatch.setattr(f"sidings.store.store.{name}", "SELECT FROM nowhere")
+    store(any_node, *numbered([2, 3]))
+    wait_until(lambda: texts(received) == ["1", "2", "3"])
+    monkeypatch.undo()
+
+
 def test_it_waits_behind_a_held_exchange_with_its_strict_key(any_node):
     seen, mended = [], []
 

@@ -60,6 +60,21 @@ def test_stateless_work_spreads_and_each_key_keeps_its_order(pair):
         assert [n for _, n in seen if n % 50 == key] == list(range(key, 1000, 50))
 
 
+def test_what_a_node_sends_to_its_own_idle_endpoint_is_claimed_as_it_is_written(pair, postgresql):
+    seen = []
+
+    def record(node, exchange, step):
+        seen.append((node, postgresql.run("SELECT count(claimant) FROM sidings_exchanges")[0][0]))
+
+    deploy(pair, provides("A", **handled_by(record)))
+    for node in pair * 5:
+        for each in pair * 2:
+            each.drain()
+        node.send("A", "<a/>")
+        wait_until(lambda: not postgresql.count("sidings_exchanges"))
+    assert seen == [("a", 1), ("b", 1)] * 5
+
+
 def test_a_stateful_endpoint_has_one_owner_takes_calls_from_both_and_moves_with_its_timer(pair):
     owners, fired = [], []
 

@@ -18,7 +18,7 @@ def require(condition, promise):
 class Row:
     id: int
     channel: str
-    key: str | None
+    order_key: str | None
     series: str = ""
     partition: str = ""
     held: bool = False
@@ -27,6 +27,10 @@ class Row:
     left_its_place: bool = False
     """It was held without blocking, so later ones of its key may pass it."""
     left_its_series: bool = False
+
+    @property
+    def body(self):
+        return b"x" * (1 + self.id % 5)
 
 
 @dataclass
@@ -46,7 +50,7 @@ class ModelStore:
         self.leases = {}
         self.count = 0
         self.accepted, self.delivered = [], []
-        self._last = 0
+        self.last = 0
 
     def write(self, effect):
         if effect.done:
@@ -60,25 +64,39 @@ class ModelStore:
             require(effect.count == self.count + 1, "state")
             self.count = effect.count
         for row in effect.sends:
-            self._last += 1
-            row.left_its_series = self._is_blocked(self._last, row)
-            self.rows[self._last] = row
+            self.last += 1
+            row.left_its_series = self._is_blocked(self.last, row)
+            self.rows[self.last] = row
             self.accepted += [] if effect.done else [row.id]
 
     def take(self, read, claimant):
         taken, size = [], 0
-        keys_of_others = {row.key for row in self.rows.values() if row.claimant not in (None, claimant)}
+        keys_of_others = {row.order_key for row in self.rows.values() if row.claimant not in (None, claimant)}
         for position, row in self.rows.items():
             if len(taken) == read.most or size >= read.size:
                 break
-            if row.channel not in read.channels or row.held or position <= read.after or row.key in read.except_keys:
+            if (
+                row.channel not in read.channels
+                or row.held
+                or position <= read.after
+                or row.order_key in read.except_keys
+            ):
                 continue
-            if row.claimant or (row.key and row.key in keys_of_others) or self._is_blocked(position, row):
+            if row.claimant or (row.order_key and row.order_key in keys_of_others) or self._is_blocked(position, row):
                 continue
             row.claimant = claimant
-            taken.append(Stored(position, row.key, 0, 0, 0, None, b"x" * (1 + row.id % 5)))
+            taken.append(Stored(position, row.order_key, 0, 0, 0, None, row.body))
             size += len(taken[-1].body)
-        return taken, taken[-1].position if taken else self._last
+        return taken, taken[-1].position if taken else self.last
+
+    def hand_over(self, read, first, claimant):
+        """Takes what was written from this position on, and looks no further than the real store does."""
+        written = {at: row for at, row in self.rows.items() if at >= first and row.channel == read.handed_over}
+        for row in written.values():
+            row.claimant = claimant
+        if any(row.order_key for row in written.values()) and any(row.blocks for row in self.rows.values()):
+            return self.take(read, claimant)
+        return [Stored(at, row.order_key, 0, 0, 0, None, row.body) for at, row in written.items()], max(written)
 
     def release(self, positions, claimant):
         for position in positions:
@@ -103,11 +121,15 @@ class ModelStore:
             other.left_its_series |= self._is_blocked(other_position, other)
 
     def _is_blocked(self, position, row):
-        return any(other.blocks and other.key == row.key and at < position for at, other in self.rows.items())
+        return any(
+            other.blocks and other.order_key == row.order_key and at < position for at, other in self.rows.items()
+        )
 
     def _check_order(self, position):
         row = self.rows[position]
         for at, earlier in self.rows.items():
             if at < position:
-                require(not row.key or earlier.key != row.key or earlier.left_its_place, "order of a key")
+                require(
+                    not row.order_key or earlier.order_key != row.order_key or earlier.left_its_place, "order of a key"
+                )
                 require(not row.series or earlier.series != row.series or earlier.left_its_series, "order of a series")

@@ -14,6 +14,7 @@ from itertools import count
 from math import inf
 from multiprocessing import Pool
 
+from sidings.bus.committer import sends_by_channel
 from sidings.bus.scheduler.scheduler import Scheduler
 from sidings.bus.scheduler.work import Down, Ending, Item, Limits, Mode, Sharing, Write
 from simulator.model_store import BrokenPromise, Effect, ModelStore, Row, require
@@ -96,10 +97,10 @@ class Simulation:
                     self.act(self.retry, node)
                 for action in (self.heartbeat, self.wait, self.call, self.call, self.start, self.start, self.finish):
                     self.act(action, node)
-            if turn > 10 and all(row.key == STUCK for row in self.store.rows.values()):
+            if turn > 10 and all(row.order_key == STUCK for row in self.store.rows.values()):
                 break
         waiting = [row.id for row in self.store.rows.values()]
-        require(all(row.key == STUCK for row in self.store.rows.values()), "progress")
+        require(all(row.order_key == STUCK for row in self.store.rows.values()), "progress")
         require(self.calls_served, "progress of calls")
         require(sorted(self.store.delivered + waiting) == sorted(self.store.accepted), "once")
 
@@ -222,7 +223,12 @@ class Simulation:
         if task.lane == "count":
             return Write([Effect(position, count=seen + 1)], task)
         return Write(
-            [Effect(position, sends=[Row(row.id if row else 0, "count", row and row.key and f"{row.key}!")])], task
+            [
+                Effect(
+                    position, sends=[Row(row.id if row else 0, "count", row and row.order_key and f"{row.order_key}!")]
+                )
+            ],
+            task,
         )
 
     # Commits: each event takes one a stage further, so that anything can happen between the stages.
@@ -231,18 +237,21 @@ class Simulation:
         scheduler, commit = node.scheduler, node.commit
         if commit is None:
             writes = scheduler.next_writes()
-            scheduler.stored({row.channel for write in writes for row in write.changes[0].sends})
-            node.commit = Commit(writes, *scheduler.next_reads(self.now))
+            node.commit = Commit(writes, *scheduler.next_reads(sends_by_channel([each.changes[0] for each in writes])))
         elif commit.found is None and node.member not in self.store.members:
             self.fail_commit(node)
         elif commit.found is None:
+            first = self.store.last + 1
             for write in commit.writes:
                 self.store.write(write.changes[0])
             claimant = node.member if self.is_shared else None
             self.store.release(commit.released, claimant)
             commit.found = [
                 [(each, self.store.rows[each.position]) for each in found] + [last]
-                for found, last in (self.store.take(read, claimant) for read in commit.reads)
+                for found, last in (
+                    self.store.hand_over(read, first, claimant) if read.handed_over else self.store.take(read, claimant)
+                    for read in commit.reads
+                )
             ]
         else:
             scheduler.committed(commit.writes, self.now)
@@ -253,7 +262,9 @@ class Simulation:
             node.commit = None
 
     def item(self, lane, stored, row):
-        return Item(stored, tuple(filter(None, [row.key, row.series])), row.partition if self.workers[lane] > 1 else "")
+        return Item(
+            stored, tuple(filter(None, [row.order_key, row.series])), row.partition if self.workers[lane] > 1 else ""
+        )
 
     def refuse_commit(self, node):
         if node.commit and node.commit.found is None:

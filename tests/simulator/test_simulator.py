@@ -1,3 +1,6 @@
+import dataclasses
+
+import msgspec
 import pytest
 
 from sidings.bus.scheduler.backlog import Backlog
@@ -28,7 +31,11 @@ def moves_at_once(self, channel, key, real=Scheduler.route):
 
 
 def takes_outdated_reads(self, read, *rest, real=Lane.fill):
-    return real(self, read._replace(rewinds=self._rewinds), *rest)
+    return real(self, msgspec.structs.replace(read, rewinds=self._rewinds), *rest)
+
+
+def hands_over_ordered_work(self, only_unread, *, claims, real=Lane.wanted):
+    return real(self, [dataclasses.replace(each, order_key=None) for each in only_unread], claims=claims)
 
 
 @pytest.mark.parametrize(
@@ -37,6 +44,7 @@ def takes_outdated_reads(self, read, *rest, real=Lane.fill):
         (Scheduler, "commit_failed", keeps_leases, "state"),
         (Scheduler, "route", moves_at_once, "once"),
         (Lane, "fill", takes_outdated_reads, "order"),
+        (Lane, "wanted", hands_over_ordered_work, "order"),
         (Backlog, "has_followers", lambda *_: False, "order"),
         (Backlog, "drop_bodies", lambda _: None, "progress"),
         (Slot, "is_calls_turn", property(lambda _: True, lambda *_: None), "progress"),

@@ -119,12 +119,12 @@ def test_a_value_deleted_twice_stays_deleted_while_its_steps_commit_one_by_one(s
         else:
             step.state.delete(("k",))
 
-    def write(changes, now, real=store.write):
+    def write(changes, *rest, real=store.write):
         if any(change.done for change in changes):
             wait_until(lambda: len(scripted_node.node.bus._scheduler._pending) + len(written) >= 2)
             written.append(changes)
             assert len(written) != 3 or go.acquire(timeout=30)
-        real(changes, now)
+        return real(changes, *rest)
 
     written = []
     scripted_node.deploy_services(provides("A", handle, stateful=True))

@@ -257,7 +257,7 @@ class Bus:
         def is_idle() -> bool:
             if committer.down and not scheduler.retries_outages:
                 return True
-            is_settled = committer.is_idle and scheduler.is_idle(self.clock.monotonic())
+            is_settled = committer.is_idle and scheduler.is_idle()
             return is_settled and not (through_retries and any(each.awaits_retry for each in scheduler.lanes.values()))
 
         with self._lock:

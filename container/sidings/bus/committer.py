@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ from sidings.bus.journal import REASON_LIMIT, fit_to_show
 from sidings.bus.scheduler.scheduler import GATHERING, Scheduler
 from sidings.bus.scheduler.work import Down, Item, Read, Sharing, Task, Write, outage_delay
 from sidings.bus.step import StepServices
-from sidings.store.changes import Change, Setback, Stored
+from sidings.store.changes import Change, Outgoing, Setback, Stored
 from sidings.store.codec import is_timer
 from sidings.store.database import StoreDown
 from sidings.store.membership import HEARTBEAT
@@ -30,8 +30,6 @@ T = TypeVar("T")
 
 # While it waits for a sole node to make room for it.
 _QUICK_HEARTBEAT = 0.05
-# Workers use up their steps during a read. After so many writes, it follows the sync, so that they work through that.
-_LARGE_COMMIT = 500
 log = logging.getLogger(__name__)
 
 
@@ -50,6 +48,8 @@ class _Commit:
     released: list[int]
     readings: list[_Reading]
     timers: Change = field(default_factory=Change)
+    written: Mapping[str, list[Stored]] = field(default_factory=dict)
+    """What it stored in the channels that are handed over."""
 
 
 class _Refused(Exception):
@@ -172,7 +172,7 @@ class Committer:
         if self.down:
             return min(scheduler.commit_due - now, self.down.retry_at - real_now)
         # A commit that is about to come will read too.
-        if scheduler.commit_due > now + GATHERING and scheduler.wants_to_read(now):
+        if scheduler.commit_due > now + GATHERING and scheduler.wants_to_read():
             return 0
         timer_in = self.next_timer - self._clock.time() if self._endpoints.delivers else inf
         due = min(scheduler.commit_due, scheduler.next_time(now))
@@ -228,26 +228,22 @@ class Committer:
         with self._lock:
             writes = self._under_way = scheduler.next_writes()
             changes = [change for write in writes for change in write.changes]
-            endpoints.stored({send.channel for change in changes for send in change.sends})
-            released, reads = scheduler.next_reads(self._clock.monotonic())
+            sends = sends_by_channel(changes)
+            for channel in sends:
+                endpoints.key_for(channel)
+            # A timer's exchange is stored first, and only a query would find it.
+            if fires_timers := self._timer_is_due():
+                scheduler.stored(sends)
+            released, reads = scheduler.next_reads(sends)
             commit = _Commit(changes, released, [_Reading(each, *endpoints.how_to_read(each)) for each in reads])
-        fires_timers, reads_apart = self._timer_is_due(), len(writes) >= _LARGE_COMMIT
-
-        def write_and_read(_: sa.Connection) -> None:
-            self._write(commit, fires_timers)
-            if not reads_apart:
-                self._read(commit)
-
         try:
             if changes or reads or released or fires_timers or self.down:
-                self._transact(write_and_read, _crash_point(writes, fires_timers))
+                self._transact(lambda _: self._write_and_read(commit, fires_timers), _crash_point(writes, fires_timers))
         except _Refused as refused:
             return self._after_refusal(writes, released, refused)
-        if reads and reads_apart:
-            self._transact(lambda _: self._read(commit))
         return self._after_commit(writes, commit)
 
-    def _write(self, commit: _Commit, fires_timers: bool) -> None:
+    def _write_and_read(self, commit: _Commit, fires_timers: bool) -> None:
         store, now = self._store, self._clock.time()
         if self.down:
             # A full disk lets a transaction that writes nothing through, and steps would then run in vain.
@@ -256,19 +252,18 @@ class Committer:
             commit.timers = store.fire_timers(now)
             store.write([commit.timers], now)
         try:
-            store.write(commit.changes, now)
+            commit.written = store.write(commit.changes, now, {each.read.handed_over for each in commit.readings})
         except Exception as error:
             raise error if store.database.is_outage(error) else _Refused(error) from None
         if fires_timers or any(change.state for change in commit.changes):
             self.next_timer = store.next_due()
         store.membership.release(commit.released)
-        store.membership.announce(send.channel for change in (commit.timers, *commit.changes) for send in change.sends)
-
-    def _read(self, commit: _Commit) -> None:
+        channels = {send.channel for change in (commit.timers, *commit.changes) for send in change.sends}
+        store.membership.announce(channels - commit.written.keys())
         for each in commit.readings:
-            read = each.read
+            read, written = each.read, commit.written.get(each.read.handed_over)
             each.found, each.last_position = self._store.take(
-                read.channels, each.blocking_channels, read.except_keys, read.after, read.most, read.size
+                read.channels, each.blocking_channels, read.except_keys, read.after, read.most, read.size, written
             )
 
     def _after_commit(self, writes: list[Write], commit: _Commit) -> None:
@@ -373,6 +368,14 @@ class Committer:
             while self._operations:
                 self._operations.popleft()[1].set_exception(StoreDown(reason))
             self._on_change()
+
+
+def sends_by_channel(changes: Sequence[Change]) -> dict[str, list[Outgoing]]:
+    sends = defaultdict(list)
+    for change in changes:
+        for send in change.sends:
+            sends[send.channel].append(send)
+    return sends
 
 
 def _tell(write: Write, error: Exception) -> None:

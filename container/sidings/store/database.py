@@ -64,6 +64,10 @@ class Database(ABC):
         One statement for all rows gives the interpreter up once, where `executemany` does so for each row.
         """
 
+    @abstractmethod
+    def append_rows(self, insert: str, types: str, rows: Sequence[Row]) -> int:
+        """As `execute_rows`, and returns the last row's position. With one writer at a time, a run has no gaps."""
+
     def read(self, query: str, *values: Any) -> list[Row]:
         """Outside the transaction, so it sees only what is committed."""
         with self._reporting_outages():

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import count, starmap
 from typing import Any
@@ -58,6 +59,10 @@ class Postgresql(Database):
         arrays = starmap(_array, zip(types.split(), zip(*rows, strict=True), strict=True))
         return self.execute(_with_select(statement, types, "unnest(?::{}[])"), *arrays)
 
+    def append_rows(self, insert: str, types: str, rows: Sequence[Row]) -> int:
+        statement = f"WITH added AS ({insert} RETURNING position) SELECT max(position) FROM added"
+        return int(self.execute_rows(statement, types, rows)[0][0])
+
     def lift_deadlines(self) -> None:
         self.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
         self._driver.answer_seconds = None
@@ -103,15 +108,18 @@ class _Connection(psycopg.Connection[Any]):
             raise psycopg.OperationalError(f"the server gave no answer for {self.answer_seconds:g} s") from None
 
 
-class _Array(bytes):
+@dataclass
+class _Array:
     """In binary form. psycopg's own dumper of lists takes longer than the server does to store the rows."""
+
+    data: bytes
 
 
 class _ArrayDumper(Dumper):
     format = Format.BINARY
 
-    def dump(self, obj: Any) -> Any:
-        return obj
+    def dump(self, obj: _Array) -> bytes:
+        return obj.data
 
 
 psycopg.adapters.register_dumper(_Array, _ArrayDumper)
@@ -119,12 +127,15 @@ psycopg.adapters.register_dumper(_Array, _ArrayDumper)
 
 def _array(kind: str, values: Sequence[Any]) -> _Array:
     oid, encode = _TYPES[kind]
-    parts = [struct.pack("!5i", 1, 0, oid, len(values), 1)]
-    for value in values:
-        if value is None:
-            parts.append(_NULL)
-        else:
-            parts += _length(len(encoded := encode(value))), encoded
+    head = struct.pack("!5i", 1, 0, oid, len(values), 1)
+    is_constant = values.count(values[0]) == len(values)
+    if is_constant or None in values:
+        some, times = (values[:1], len(values)) if is_constant else (values, 1)
+        elements = [_NULL if value is None else _length(len(each := encode(value))) + each for value in some]
+        return _Array(head + b"".join(elements) * times)
+    encoded = list(map(encode, values))
+    parts = [head] * (2 * len(encoded) + 1)
+    parts[1::2], parts[2::2] = map(_length, map(len, encoded)), encoded
     return _Array(b"".join(parts))
 
 

@@ -56,6 +56,10 @@ class Sqlite(Database):
             returned += self._run(self._driver, _with_values(statement, width, padded), values)
         return returned
 
+    def append_rows(self, insert: str, types: str, rows: Sequence[Row]) -> int:
+        self.execute_rows(insert, types, rows)
+        return int(self.execute("SELECT last_insert_rowid()")[0][0])
+
     def first_rows(self, query: str, each_with: Sequence[Row], most: int, size: int) -> list[Row]:
         """Merges the sorted results of several runs, up to so many rows, or bytes in their last column."""
         with ExitStack() as stack:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import starmap
 from math import inf
 from pathlib import Path
@@ -21,7 +21,7 @@ from sidings.store.database import Database, Row, StoreDown, StoreError
 from sidings.store.kept_files import KeptFiles
 from sidings.store.membership import Alone, Member
 from sidings.store.sqlite import Sqlite
-from sidings.store.taking import CLAIM_ON_POSTGRESQL, READ_ON_POSTGRESQL, READ_ON_SQLITE
+from sidings.store.taking import ANY_BLOCKS, CLAIM_ON_POSTGRESQL, READ_ON_POSTGRESQL, READ_ON_SQLITE
 from sidings.store.upgrade import upgrade
 from sidings.store.writing import Writer
 
@@ -86,16 +86,29 @@ class Store:
 
     # Exchanges
 
-    def write(self, changes: Sequence[Change], now: float) -> None:
-        self._writer.write(changes, now)
+    def write(self, changes: Sequence[Change], now: float, taken: Collection[str] = ()) -> dict[str, list[Stored]]:
+        """Returns what now waits in the channels that are `taken`. It is claimed as it is written."""
+        return self._writer.write(changes, now, dict.fromkeys(taken, self.membership.claimant))
 
     def take(
-        self, channels: list[str], blockers: list[str], except_keys: list[str], after: int, most: int, size: int
+        self,
+        channels: list[str],
+        blockers: list[str],
+        except_keys: list[str],
+        after: int,
+        most: int,
+        size: int,
+        written: list[Stored] | None,
     ) -> tuple[list[Stored], int]:
-        """A lane's next exchanges, and the position up to which it has now looked."""
+        """A lane's next exchanges, and the position up to which it has now looked.
+
+        If `written` is all there is, that spares the query, unless a held exchange may keep some of it back.
+        """
         run, lists = self.database.execute, (channels, blockers, except_keys)
         if not self.membership.may_take:
             return [], after
+        if written and not (any(each.order_key for each in written) and run(ANY_BLOCKS)):
+            return written, written[-1].position
         if self.membership.claimant:
             rows = run(CLAIM_ON_POSTGRESQL, *lists, self.membership.claimant, most, size)
         elif isinstance(self.database, Sqlite):

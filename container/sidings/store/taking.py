@@ -1,7 +1,9 @@
 """The statements that find a lane's next exchanges: in order, past those held, and at most about so many bytes.
 
-Each takes the channels, the channels in which a held exchange blocks its order key, and the order keys to leave out.
+A read takes the channels, those in which a held exchange blocks its order key, and the order keys to leave out.
 """
+
+ANY_BLOCKS = "SELECT 1 FROM sidings_exchanges WHERE blocks LIMIT 1"
 
 # For one channel. SQLite gives rows as they are asked for, so the reader itself stops when it has enough.
 READ_ON_SQLITE = """

@@ -1,6 +1,7 @@
 """Writes many changes with a handful of statements, in the open transaction."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 import msgspec
@@ -9,10 +10,13 @@ from sidings.api import JournalEntry
 from sidings.exchange.exchange import derived_id, new_id
 from sidings.store.audit import AuditEntry
 from sidings.store.blobs import Blobs
-from sidings.store.changes import Change, Entry, Outgoing, Setback
+from sidings.store.changes import Change, Entry, Outgoing, Setback, Stored
 from sidings.store.database import Database
 from sidings.store.kept_files import write_kept_files
 from sidings.store.search import search_text, searchable
+
+Claimants = Mapping[str, str | None]
+"""For each channel whose new exchanges this node takes at once. A node that is alone has no claimant."""
 
 
 def state_holder(owner: str, key: bytes) -> str:
@@ -24,7 +28,7 @@ class Writer:
     def __init__(self, database: Database, blobs: Blobs) -> None:
         self._database, self._blobs = database, blobs
 
-    def write(self, changes: Sequence[Change], now: float) -> None:
+    def write(self, changes: Sequence[Change], now: float, claimants: Claimants) -> dict[str, list[Stored]]:
         self._mark_repeats([change for change in changes if change.key], now)
         fresh = [change for change in changes if not change.repeat]
         done = [change.done for change in changes if change.done]
@@ -35,7 +39,7 @@ class Writer:
                 self._set_back(change.setback, now)
             for id, why in change.superseded:
                 self._add_to_journal(self._supersede(id, why, now))
-        self._insert([send for change in fresh for send in change.sends], now)
+        taken = self._insert([send for change in fresh for send in change.sends], now, claimants)
         self._put_state(
             {(each.owner, key): entry for each in changes if each.state for key, entry in each.state.items()}
         )
@@ -47,6 +51,7 @@ class Writer:
             write_kept_files(self._database, self._blobs, keepings, now)
         self._add_to_journal([entry for change in changes for entry in change.journal])
         self._add_to_audit([entry for change in changes for entry in change.audit])
+        return taken
 
     def set_facts(self, facts: dict[str, object]) -> None:
         self._database.execute_rows("DELETE FROM sidings_facts WHERE name IN ({rows})", "text", list(zip(facts)))
@@ -90,20 +95,27 @@ class Writer:
         self._blobs.release([holder for _, _, holder in gone])
         return [JournalEntry(now, flow, id, "", place, "discarded", why) for flow, place, _ in gone]
 
-    def _insert(self, sends: Sequence[Outgoing], now: float) -> None:
+    def _insert(self, sends: Sequence[Outgoing], now: float, claimants: Claimants) -> dict[str, list[Stored]]:
         for send in sends:
             send.blob_holder = new_id() if send.blobs else None
+        taken, claimant = defaultdict(list), claimants.get
         # In runs, since positions must follow the order of sending.
-        for is_held, run in groupby(sends, lambda send: send.reason is not None):
+        for is_held, group in groupby(sends, lambda send: send.reason is not None):
+            run = list(group)
             if is_held:
-                self._insert_held(list(run), now)
+                self._insert_held(run, now)
                 continue
-            self._database.execute_rows(
-                "INSERT INTO sidings_exchanges (stored_at, id, flow, channel, order_key, blob_holder, body) {rows}",
-                "float8 text text text text text bytea",
-                [(now, each.id, each.flow, each.channel, each.order_key, each.blob_holder, each.body) for each in run],
+            last = self._database.append_rows(
+                "INSERT INTO sidings_exchanges (stored_at, id, flow, channel, order_key, blob_holder, body, claimant) "
+                "{rows}",
+                "float8 text text text text text bytea text",
+                [(now, x.id, x.flow, x.channel, x.order_key, x.blob_holder, x.body, claimant(x.channel)) for x in run],
             )
+            for position, each in enumerate(run, last + 1 - len(run)):
+                if each.channel in claimants:
+                    taken[each.channel].append(Stored(position, each.order_key, now, 0, 0, each.blob_holder, each.body))
         self._blobs.refer([(send.blob_holder, send.blobs) for send in sends if send.blob_holder])
+        return taken
 
     def _insert_held(self, sends: Sequence[Outgoing], now: float) -> None:
         self._database.execute_rows(

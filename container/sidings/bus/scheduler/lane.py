@@ -1,12 +1,13 @@
 """One endpoint's work: which step starts next, and how much to read for it."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import inf
 
 from sidings.bus.scheduler.backlog import Backlog
 from sidings.bus.scheduler.work import Call, Down, Ending, Item, Limits, Mode, Read, Task, Write, outage_delay
+from sidings.store.changes import Outgoing
 
 QUICK_STEP = 0.0005
 STANDSTILL = 1.0
@@ -191,7 +192,8 @@ class Lane:
         self.rewind()
         return self.backlog.drop_waiting(delayed_too=delayed_too)
 
-    def wanted(self, now: float, *, claims: bool) -> Read | None:
+    def wanted(self, only_unread: Sequence[Outgoing], *, claims: bool) -> Read | None:
+        """`only_unread` is what the coming commit sends here, if the lane has read everything else."""
         if self.cursor is None or self.mode is not Mode.RUNNING or not self.channels:
             return None
         backlog, limits = self.backlog, self._limits
@@ -199,10 +201,14 @@ class Lane:
         if claims:
             ready = sum(len(positions) for slot, positions in self._partitions() if not slot.down)
             most = min(most, int(self.workers * max(_CLAIM_SECONDS / max(self._step_seconds, 1e-5), 1)) - ready)
-        if most <= 0 or self._is_half_full():
-            return None
         after, size = 0 if claims else self.cursor, limits.window_bytes - backlog.bytes
-        return Read(self.key, self.channels, after, most, size, sorted(backlog.crowded), self._rewinds)
+        read = Read(self.key, self.channels, after, most, size, sorted(backlog.crowded), self._rewinds)
+        fits = 0 < len(only_unread) <= most and sum([len(each.body) for each in only_unread]) <= size
+        # Only the store knows whether another node has stored or claimed something that must go first.
+        is_in_doubt = claims and (self.needs_lease or any(each.order_key for each in only_unread))
+        if fits and not backlog.crowded and not is_in_doubt:
+            read.handed_over = only_unread[0].channel
+        return read if read.handed_over or (most > 0 and not self._is_half_full()) else None
 
     def _is_half_full(self) -> bool:
         """Reading waits for this much room, so that it goes in large pieces."""

@@ -1,12 +1,13 @@
 """The state machine. Events go in, and the methods that begin with `next_` give the actions."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import inf
 
 from sidings.bus.scheduler.backlog import Backlog
 from sidings.bus.scheduler.lane import Lane
 from sidings.bus.scheduler.work import Call, Ending, Item, Limits, Mode, Read, Sharing, Task, Write
+from sidings.store.changes import Outgoing
 
 GATHERING = 0.01
 """While more steps are ready, a finished one waits so long for others to share its commit."""
@@ -194,9 +195,14 @@ class Scheduler:
         self.commit_due = -inf if self._pending else inf
         return writes
 
-    def next_reads(self, now: float) -> tuple[list[int], list[Read]]:
-        """For the same commit, after its writes: the claims to give up, and then what to read."""
-        reads = self._reads(now)
+    def next_reads(self, sends: Mapping[str, Sequence[Outgoing]]) -> tuple[list[int], list[Read]]:
+        """For the same commit, given what it sends to each channel: the claims to give up, and then what to read."""
+        only_unread: dict[str, Sequence[Outgoing]] = {}
+        for channel, each in sends.items():
+            if lane := self.lanes.get(self._routes.get(channel, "")):
+                only_unread[lane.key] = each if lane.cursor is None and channel in lane.channels else ()
+                lane.more_is_stored()
+        reads = self._reads(only_unread)
         for read in reads:
             self.lanes[read.lane].begin_read()
         released, self._released = self._released, []
@@ -223,22 +229,23 @@ class Scheduler:
     def wants_leases(self) -> list[str]:
         return [key for key, lane in self.lanes.items() if not self.has_lease(lane) and lane.mode is not Mode.RETIRING]
 
-    def wants_to_read(self, now: float) -> bool:
-        return bool(self._released or self._reads(now))
+    def wants_to_read(self) -> bool:
+        return bool(self._released or self._reads({}))
 
-    def is_idle(self, now: float) -> bool:
+    def is_idle(self) -> bool:
         """Nothing more happens until time passes or something comes in."""
-        is_busy = self._pending or self.startable or self.sharing is Sharing.WAITING or self.wants_to_read(now)
+        is_busy = self._pending or self.startable or self.sharing is Sharing.WAITING or self.wants_to_read()
         return not is_busy and all(lane.is_quiet for lane in self.lanes.values())
 
     def positions(self) -> list[int]:
         return [position for lane in self.lanes.values() for position in lane.backlog.items]
 
-    def _reads(self, now: float) -> list[Read]:
+    def _reads(self, only_unread: Mapping[str, Sequence[Outgoing]]) -> list[Read]:
         if self.sharing is Sharing.WAITING:
             return []
+        claims = self.sharing is Sharing.CLAIMING
         lanes = [lane for lane in self.lanes.values() if lane.cursor is not None and self.has_lease(lane)]
-        return [read for lane in lanes if (read := lane.wanted(now, claims=self.sharing is Sharing.CLAIMING))]
+        return [read for lane in lanes if (read := lane.wanted(only_unread.get(lane.key, ()), claims=claims))]
 
     def _end(self, lane: Lane, task: Task) -> bool:
         """False if what the step came to no longer counts."""

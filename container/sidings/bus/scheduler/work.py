@@ -6,7 +6,7 @@ A channel is the text of an address: stored exchanges wait in it, and one lane r
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import msgspec
 
@@ -113,7 +113,7 @@ class Write(msgspec.Struct, gc=False):
     """Is told that it was committed, or why not. Somebody waits for that, so the commit waits for no company."""
 
 
-class Read(NamedTuple):
+class Read(msgspec.Struct):
     """The action "read more": so many exchanges and bytes of these channels, past the cursor, but for these keys."""
 
     lane: str
@@ -123,6 +123,8 @@ class Read(NamedTuple):
     size: int
     except_keys: list[str]
     rewinds: int
+    handed_over: str = ""
+    """A channel, if what the same commit writes to it is all there is to read. The store then needs no query."""
 
 
 def outage_delay(failures: int) -> float:
