@@ -123,7 +123,9 @@ class Soak:
             self._note_tracebacks(node)
             for name in series[0]:
                 print(f"{node.folder.name}, {name}: {', '.join(f'{each[name]:,}' for each in series)}")
-            self.faults += [f"{node.folder.name}: {name} grew" for name in growth.what_grew(*series[-2:])]
+            self.faults += [
+                f"{node.folder.name}: {name} grew" for name in growth.what_grew(*series[len(series) // 2 - 1 :])
+            ]
 
     def report(self):
         """Prints what has happened so far. Returns the faults."""

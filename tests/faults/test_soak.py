@@ -15,7 +15,7 @@ from servers import ROOT, unavailable
 def test_a_short_soak_finds_no_fault():
     if not (PROGRAMS and Path("/usr/lib/rabbitmq").exists()):
         unavailable("Debian's packages postgresql and rabbitmq-server are not installed")
-    command = [sys.executable, Path(__file__).with_name("soak.py"), "--kills=15", "--rounds=3", "--stretches=3"]
+    command = [sys.executable, Path(__file__).with_name("soak.py"), "--kills=15", "--rounds=3", "--stretches=6"]
     environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as soak:
         try:
@@ -31,3 +31,4 @@ def test_a_short_soak_finds_no_fault():
 
 def test_growth_is_noticed():
     assert growth.what_grew({"threads": 70, "open files": 90}, {"threads": 71, "open files": 190}) == ["open files"]
+    assert growth.what_grew({"lasting rows": 80}, {"lasting rows": 60}, {"lasting rows": 85}) == []

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 _AT_FDCWD = -100
 _RENAME_NOREPLACE = 1
-_renameat2 = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None) if sys.platform == "linux" else None
+_libc = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
+_renameat2 = getattr(_libc, "renameat2", None)
 _CAP_LEASE = 1 << 28
 # These also refuse a lease whenever their server has not delegated the file, so there a refusal says nothing.
 _SHARES = ("nfs", "nfs4", "cifs", "smb3")
@@ -101,6 +102,12 @@ def try_lock(descriptor: int, *, shared: bool = False) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what each thread has freed, so a node with many threads would creep up to the sum of their peaks."""
+    if trim := getattr(_libc, "malloc_trim", None):
+        trim(ctypes.c_size_t(0))
 
 
 def most_open_files() -> int:

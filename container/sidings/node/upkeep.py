@@ -1,4 +1,4 @@
-"""The chores that let a node run for years: pruning by age, and watching the disk."""
+"""The chores that let a node run for years: pruning by age, returning memory, and watching the disk."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import msgspec
 
 from sidings.bus.bus import Bus
 from sidings.exchange.ages import ClockHistory
+from sidings.exchange.system import return_freed_memory
 from sidings.node.configuration import Configuration
 from sidings.store.sqlite import Sqlite
 
@@ -48,6 +49,7 @@ class Upkeep:
                 if bus.write(lambda _: self._prune_some(history)) < _ROWS_PER_COMMIT:
                     self._next_pruning = bus.clock.monotonic() + _PRUNE_EVERY
                     bus.store.blobs.look_for_orphans()
+                    return_freed_memory()
                     return
 
     def _look_at_clock(self) -> ClockHistory:
