@@ -56,7 +56,8 @@ def test_awkward_content_gets_a_short_verdict(node):
     deploy(node, {"$schema": LINE["$schema"]} | ORDER)
     assert "Not usable as JSON" in errors(node, "<order/>")[0][1]
     assert "too long" in errors(node, '{"id": 1, "lines": [{"price": 1e999999}]}')[0][1]
-    assert "too deep" in errors(node, '{"id": 1, "next":' * 400 + "1" + "}" * 400)[0][1]
+    assert errors(node, '{"id": 1, "next":' * 99 + '{"id": 1}' + "}" * 99) == []
+    assert "the limit is 100 levels" in errors(node, '{"id": 1, "next":' * 100 + '{"id": 1}' + "}" * 100)[0][1]
     assert errors(node, json.dumps({"id": 1, "lines": "x" * 9999}))[0][1] == f"'{'x' * 59}... is not of type 'array'"
     found = errors(node, json.dumps({"id": 1, "lines": [{"quantity": -n} for n in range(30_000)]}))
     assert (len(found), found[-1]) == (21, ("", "and more"))
