@@ -5,6 +5,9 @@ import pytest
 
 from scripted import forward, output, provides, source, texts
 from sidings.api import Address, Message, Offer, Outage
+from sidings.bus.scheduler.scheduler import Scheduler
+from sidings.bus.scheduler.work import Item, Mode, Sharing, Write
+from sidings.store.changes import Stored
 from sidings.store.database import StoreDown
 from sidings.testing import Harness
 
@@ -147,3 +150,20 @@ def test_a_damaged_timer_is_held_and_stops_nothing_else(any_node):
     any_node.send("B", "<b/>")
     any_node.drain()
     assert texts(received) == ["<b/>"]
+
+
+def test_a_channel_moves_only_when_the_step_that_a_failed_commit_left_running_has_ended():
+    scheduler = Scheduler()
+    for key in ("old", "new"):
+        scheduler.configure(key, Mode.RUNNING, 2, needs_lease=False)
+    scheduler.route("channel", "old")
+    scheduler.share(Sharing.ALONE)
+    _, [read] = scheduler.next_reads({})
+    scheduler.read(read, [Item(Stored(1, None, 0, 0, 0, None, b"x"), ())], 1, 0)
+    task = scheduler.next_step(0)
+    scheduler.commit_failed([])
+    scheduler.share(Sharing.ALONE)
+    scheduler.route("channel", "new")
+    assert scheduler.next_reads({}) == ([], [])
+    assert not scheduler.finished(task, Write([], task), 0)
+    assert [each.lane for each in scheduler.next_reads({})[1]] == ["new"]

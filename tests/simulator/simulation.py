@@ -195,6 +195,8 @@ class Simulation:
         require(sum(each.slot == task.slot for each in beside) < self.workers[task.lane], "workers")
         require(not beside or self.workers[task.lane] > 1, "one at a time")
         require(not (task.item and any(each.item and {*each.item.keys} & {*task.item.keys} for each in beside)), "keys")
+        anywhere = [each for lane in node.scheduler.lanes.values() for each in lane.running if each.item]
+        require(len({each.stored.position for each in anywhere}) == len(anywhere), "one step for an exchange")
         row = self.store.rows.get(task.stored.position) if task.item else None
         node.running[task] = row, node.latest_count.count if node.latest_count else self.store.count
         return task.lane, task.stored and task.stored.position

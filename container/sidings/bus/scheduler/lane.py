@@ -39,8 +39,8 @@ class Lane:
         self.slots: defaultdict[tuple[str, int], Slot] = defaultdict(Slot)
         self.running: set[Task] = set()
         self.uncommitted = 0
-        self.stale = 0
-        """How many of the running steps began before a commit failed. No stored exchange starts beside them."""
+        self.stale: set[Task] = set()
+        """The running steps that began before a commit failed. No stored exchange starts beside them."""
         self.channels: list[str] = []
         self.cursor: int | None = 0
         """The position up to which it has read. None while there is nothing more to ask for."""
@@ -56,6 +56,11 @@ class Lane:
     @property
     def is_quiet(self) -> bool:
         return not self.running and not self.uncommitted
+
+    @property
+    def in_hand(self) -> set[int]:
+        """The positions of the exchanges whose steps are running, or wait for their commit."""
+        return self.backlog.started | {task.stored.position for task in self.stale if task.stored}
 
     @property
     def down(self) -> Down | None:

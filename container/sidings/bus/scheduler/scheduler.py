@@ -32,7 +32,7 @@ class Scheduler:
         self._one_by_one = 0
         """So many more writes commit alone, to find the one that the store refuses."""
         self._routes: dict[str, str] = {}
-        self._moving: dict[str, list[tuple[Backlog, set[int]]]] = {}
+        self._moving: dict[str, list[tuple[Lane, set[int]]]] = {}
         """For a channel that has a new lane: what its old lanes had started, and must end first."""
 
     # Events: deployment
@@ -66,7 +66,7 @@ class Scheduler:
         """Says which lane reads a channel from now on."""
         if (old := self._routes.pop(channel, None)) not in (None, key) and (lane := self.lanes.get(old or "")):
             self._released += lane.drop_waiting()
-            self._moving.setdefault(channel, []).append((lane.backlog, set(lane.backlog.started)))
+            self._moving.setdefault(channel, []).append((lane, lane.in_hand))
         if key:
             self._routes[channel] = key
         if old != key:
@@ -134,11 +134,10 @@ class Scheduler:
         self.epoch += 1
         self.sharing, self._one_by_one, self._released = Sharing.WAITING, 0, []
         self.leases.clear()
-        self._moving.clear()
-        self._assign_channels()
         for lane in self.lanes.values():
-            lane.backlog, lane.uncommitted, lane.stale = Backlog(self._limits), 0, len(lane.running)
+            lane.backlog, lane.uncommitted, lane.stale = Backlog(self._limits), 0, set(lane.running)
             lane.rewind()
+        self._finish_moves()
         return dropped
 
     # Events: work and time
@@ -254,7 +253,8 @@ class Scheduler:
         lane.end(task)
         if task.epoch == self.epoch:
             return True
-        lane.stale -= 1
+        lane.stale.remove(task)
+        self._finish_moves()
         self._consider([lane])
         return False
 
@@ -265,15 +265,13 @@ class Scheduler:
         return key in self.lanes and self.lanes[key].mode is Mode.SUSPENDED
 
     def _is_moving_away(self, lane: Lane, position: int) -> bool:
-        return any(
-            old is lane.backlog and position in started for each in self._moving.values() for old, started in each
-        )
+        return any(old is lane and position in started for each in self._moving.values() for old, started in each)
 
     def _finish_moves(self) -> None:
         if self._moving:
             for olds in self._moving.values():
                 for old, started in olds:
-                    started &= old.started
+                    started &= old.in_hand
             self._moving = {name: olds for name, olds in self._moving.items() if any(each for _, each in olds)}
             self._assign_channels()
 
