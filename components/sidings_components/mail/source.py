@@ -23,6 +23,8 @@ _SECONDS_PER_CONNECTION = 3
 
 
 class MailSource(Consumer[SourceSettings]):
+    keeps_thread = False
+
     def __init__(self, settings: SourceSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._server = MailServer(settings, context)

@@ -13,6 +13,7 @@ from sidings_components.queue.connection import Connection, Delivery
 from sidings_components.queue.names import BrokerUrl
 from sidings_components.queue.protocols import connect
 from sidings_components.queue.settings import ConsumerSettings
+from sidings_kit.leases import Lease
 
 _CONNECT_SECONDS = 5
 _BOOKMARK_SECONDS = 20
@@ -31,7 +32,7 @@ class Reader:
         self._url, self._queue, self._batch_size, self._context = url, queue, settings.batch_size, context
         self._stream_offset, self._may_rewind = settings.stream_offset, settings.stream_rewind
         self._claim = (context.home, str(url), queue)
-        self._lease: ExitStack | None = None
+        self._lease = Lease(context, str(self._claim[1:]))
         self._connection: Connection | None = None
         self._inbox: SimpleQueue[Delivery] = SimpleQueue()
         self._batch: list[Delivery] = []
@@ -56,7 +57,7 @@ class Reader:
         if self._connection and (lost := self._connection.lost):
             self._disconnect()
             raise Outage(lost)
-        if not self._take_lease():
+        if not (self._first() is self and self._lease.take()):
             self._disconnect()
             return _IDLE
         connection = self._connection or self._connect()
@@ -72,7 +73,7 @@ class Reader:
             self._bookmark.move_past(unread, commit)
         except Outage:
             # The lease may have gone with the store's connection, so the next try asks for it again.
-            self._end_lease()
+            self._lease.end()
             raise
         with crash_point("the acknowledgement to a broker"):
             connection.acknowledge(batch)
@@ -91,18 +92,6 @@ class Reader:
         with self._lock:
             return next((each for each in self._started if each._claim == self._claim), None)
 
-    def _take_lease(self) -> bool:
-        if self._lease is None and self._first() is self:
-            with ExitStack() as lease:
-                if lease.enter_context(self._context.exclusive(str(self._claim[1:]))):
-                    self._lease = lease.pop_all()
-        return self._lease is not None
-
-    def _end_lease(self) -> None:
-        lease, self._lease = self._lease, None
-        if lease:
-            lease.close()
-
     def _connect(self) -> Connection:
         def receive(delivery: Delivery) -> None:
             inbox.put(delivery)
@@ -110,7 +99,7 @@ class Reader:
 
         inbox: SimpleQueue[Delivery] = SimpleQueue()
         with ExitStack() as on_failure:
-            on_failure.callback(self._end_lease)
+            on_failure.callback(self._lease.end)
             self._bookmark = Bookmark(self._context, f"{self._queue} at {self._url}", self._stream_offset)
             deadline = Deadline(_CONNECT_SECONDS)
             connection = connect(self._url, deadline, self._on_loss)
@@ -131,7 +120,7 @@ class Reader:
         connection, self._connection = self._connection, None
         if connection:
             connection.close()
-        self._end_lease()
+        self._lease.end()
 
     def _on_loss(self) -> None:
         # Not for a try that failed, or the next would come at once.
