@@ -35,7 +35,9 @@ class ArchiveSettings(Settings):
     known_hosts: Path | None = setting(
         "For SFTP, the file of trusted host keys. Unset, ~/.ssh/known_hosts.", default=None
     )
-    ca: Path | None = setting("For FTPS and S3, the authorities to trust in place of the usual ones.", default=None)
+    ca: Path | None = setting(
+        "For FTPS and S3, the authorities to trust in place of the usual ones.", default=None, unset_in_cases=True
+    )
     endpoint_url: str = setting("For S3, the address of a server other than Amazon's.", default="")
     region: str = setting("For S3, the bucket's region.", default="")
 

@@ -26,7 +26,9 @@ class ServerSettings(Settings):
     tls: Literal["implicit", "starttls", "none"] | None = setting(
         "Unset, starttls on the ports 143 and 110 and for SMTP on any but 465, and else implicit.", default=None
     )
-    ca: Path | None = setting("A PEM file of the certificates to trust, in place of the system's.", default=None)
+    ca: Path | None = setting(
+        "A PEM file of the certificates to trust, in place of the system's.", default=None, unset_in_cases=True
+    )
     user: str = setting("The account's name.", default="")
     password: Secret | None = setting("Its password.", default=None)
     oauth: OAuthSettings | None = setting("Logs in with an OAuth2 token, in place of a password.", default=None)

@@ -39,6 +39,7 @@ class QueueSettings(Settings):
     broker: BrokerUrl | None = setting(
         "An amqp://, amqps://, stomp:// or stomp+ssl:// URL. Unset, the queue is embedded in the node's store.",
         default=None,
+        unset_in_cases=True,
     )
     user: str = setting("In place of the user in the broker's URL.", default="")
     password: Secret | None = setting("In place of the password in the broker's URL.", default=None)
@@ -46,6 +47,7 @@ class QueueSettings(Settings):
     jndi_provider_url: str = setting(
         "Petals' name for broker. If it is for Java clients only, the placeholder BrokerUrl takes its place.",
         default="",
+        unset_in_cases=True,
     )
 
     def place(self, context: Context) -> Place:

@@ -33,8 +33,12 @@ class PeerSettings(Settings):
     user: str = setting("The user name, for Basic authentication.", default="", aka=("http-basic-auth-username",))
     password: Secret | None = setting("That user's password.", default=None, aka=("http-basic-auth-password",))
     token: Secret | None = setting("A token for Bearer authentication, in place of a user.", default=None)
-    certificate: Path | None = setting("A PEM file with this side's TLS certificate and its chain.", default=None)
-    key: Path | None = setting("A PEM file with its private key, unless the certificate's file has it.", default=None)
+    certificate: Path | None = setting(
+        "A PEM file with this side's TLS certificate and its chain.", default=None, unset_in_cases=True
+    )
+    key: Path | None = setting(
+        "A PEM file with its private key, unless the certificate's file has it.", default=None, unset_in_cases=True
+    )
     key_password: Secret | None = setting("The private key's password.", default=None)
     max_size: int = setting(
         "The most bytes that a body which arrives may have, with its attachments. Content never passes 32 MiB.",
@@ -94,7 +98,9 @@ class ServingSettings(PeerSettings):
     tls_purpose = ssl.Purpose.CLIENT_AUTH
 
     listen: str = setting("A host:port of its own. Unset, the node's HTTP address.", default="")
-    client_ca: Path | None = setting("A PEM file: callers must show a certificate signed by one in it.", default=None)
+    client_ca: Path | None = setting(
+        "A PEM file: callers must show a certificate signed by one in it.", default=None, unset_in_cases=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -120,7 +126,9 @@ class CallingSettings(PeerSettings):
     )
     oauth: OAuthSettings | None = setting("Gets Bearer tokens by OAuth2, in place of a user or token.", default=None)
     rate_limit: Rate | None = setting("The most requests that a node makes, such as 10/s or 1000/h.", default=None)
-    ca: Path | None = setting("A PEM file of the certificates to trust, in place of the system's.", default=None)
+    ca: Path | None = setting(
+        "A PEM file of the certificates to trust, in place of the system's.", default=None, unset_in_cases=True
+    )
     proxy_host: str = setting("An HTTP proxy to go through.", default="")
     proxy_port: int = setting("The proxy's port.", default=80)
     proxy_user: str = setting("The user name for the proxy.", default="")

@@ -22,6 +22,7 @@ def setting(
     text: bool = False,
     spaces: bool = False,
     existing_folder: bool = False,
+    unset_in_cases: bool = False,
 ) -> Any:
     """Describes one field of a `Settings` class. Without a default it is required.
 
@@ -29,9 +30,10 @@ def setting(
     With `text`, the value is the text of the element itself, as in `<property name="a">value</property>`.
     With `spaces`, an element that holds only spaces gives those, as a separator may.
     With `existing_folder`, `sidings check` gives a notice if the path is not a folder.
+    With `unset_in_cases`, `sidings test` leaves it unset, as suits a broker's address or a certificate.
     """
     about = {"doc": doc, "aka": aka, "unit": unit, "text": text, "spaces": spaces, "existing_folder": existing_folder}
-    return field(default=default, metadata=about)
+    return field(default=default, metadata=about | {"unset_in_cases": unset_in_cases})
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,7 @@ class SettingField:
     is_text: bool
     takes_spaces: bool
     is_existing_folder: bool
+    is_unset_in_cases: bool
     takes_url: bool
 
     @property
@@ -127,5 +130,6 @@ def _describe(declared: dataclasses.Field[Any], hint: Any) -> SettingField:
         is_text=about.get("text", False),
         takes_spaces=about.get("spaces", False),
         is_existing_folder=about.get("existing_folder", False),
+        is_unset_in_cases=about.get("unset_in_cases", False),
         takes_url=takes_url,
     )

@@ -30,8 +30,6 @@ from sidings.descriptors.surroundings import Surroundings
 from sidings.testing.cases_file import Line
 from sidings.testing.cases_matching import media_type_of
 
-_BROKERS = ("broker", "jndi-provider-url")
-_TLS_FILES = ("certificate", "key", "ca", "client-ca")
 _DATABASE = re.compile(r"jdbc:|(sqlite|postgres|postgresql|mysql|mariadb)(\+\w+)?:/", re.IGNORECASE)
 
 
@@ -96,7 +94,7 @@ class Sandbox(Surroundings):
 
     def setting(self, declared: SettingField, text: str) -> str:
         name = declared.names[0]
-        if name in _BROKERS or (declared.type is Path and name in _TLS_FILES):
+        if declared.is_unset_in_cases:
             return ""
         if declared.type is Path:
             place = self.place(text)
