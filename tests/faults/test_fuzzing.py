@@ -2,7 +2,6 @@
 
 import random
 import shutil
-from collections import Counter
 from datetime import UTC, datetime
 
 import pytest
@@ -23,10 +22,20 @@ def settings_by_namespace():
     return {each.get("targetNamespace"): each.xpath("//*[local-name() = 'element']/@name") for each in schemas}
 
 
+def outcome_of_check(node, source, working_folder):
+    """Asserts that each problem names the source, and is not in Python's words."""
+    try:
+        problems = node.node.assemblies.check([pack(source)], {}, working_folder)
+    except DescriptorError as refusal:
+        problems = refusal.problems
+    assert all(source.stem in each.file and not PYTHONS_WORDS.search(each.text) for each in problems), problems
+    return "taken" if all(each.notice for each in problems) else "refused"
+
+
 @pytest.mark.parametrize("example", sorted({file.parent.name for file in EXAMPLES.glob("*/jbi.xml")} - {"component"}))
 def test_descriptors_and_settings(example, node, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    chance, vocabulary, outcomes = random.Random(f"{SEED} {example}"), settings_by_namespace(), Counter()
+    chance, vocabulary, outcomes = random.Random(f"{SEED} {example}"), settings_by_namespace(), set()
     folder = shutil.copytree(EXAMPLES / example, tmp_path / example)
     files = sorted(file for file in folder.rglob("*") if file.suffix in (".xml", ".bpel", ".wsdl", ".xsl"))
     values = {"DropInDirectory": "in", "OrderDirectory": "in", "DatabaseUrl": "sqlite:///a.db", "BrokerUrl": ""}
@@ -36,14 +45,9 @@ def test_descriptors_and_settings(example, node, tmp_path, monkeypatch):
         file = chance.choice(files)
         good = file.read_bytes()
         file.write_bytes(damaged_xml(good, chance, vocabulary))
-        try:
-            problems = node.node.assemblies.check([pack(folder)], {}, tmp_path)
-        except DescriptorError as refusal:
-            problems = refusal.problems
-        assert all(example in each.file and not PYTHONS_WORDS.search(each.text) for each in problems), problems
-        outcomes["taken" if all(each.notice for each in problems) else "refused"] += 1
+        outcomes.add(outcome_of_check(node, folder, tmp_path))
         file.write_bytes(good)
-    assert outcomes["taken"] and outcomes["refused"]
+    assert outcomes == {"taken", "refused"}
 
 
 def test_the_settings_of_a_node(tmp_path):

@@ -4,16 +4,13 @@ import copy
 import random
 import re
 import shutil
-from collections import Counter
 
 import pytest
 import yaml
 
-from faults.damage import ODD_VALUES, PYTHONS_WORDS, SEED, TIMES, damaged_bytes
-from faults.test_fuzzing import settings_by_namespace
+from faults.damage import ODD_VALUES, SEED, TIMES, damaged_bytes
+from faults.test_fuzzing import outcome_of_check, settings_by_namespace
 from processes import EXAMPLES
-from sidings.api import DescriptorError
-from sidings.descriptors.archives import pack
 
 SHORT_STEPS = """
 namespaces: {my: "urn:example"}
@@ -82,7 +79,7 @@ def damaged_yaml(content, chance, words):
 @pytest.mark.parametrize("example", ["short", *sorted(file.stem for file in EXAMPLES.glob("*/*.yaml"))])
 def test_a_flow(example, node, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    chance, outcomes, file = random.Random(f"{SEED} {example}"), Counter(), tmp_path / f"{example}.yaml"
+    chance, outcomes, file = random.Random(f"{SEED} {example}"), set(), tmp_path / f"{example}.yaml"
     if example == "short":
         file.write_text(SHORT_STEPS)
     else:
@@ -96,10 +93,5 @@ def test_a_flow(example, node, tmp_path, monkeypatch):
         monkeypatch.setenv(name, VALUES.get(name) or VALUES.get(name[-3:], "127.0.0.1"))
     for _ in range(40 * TIMES):
         file.write_bytes(damaged_yaml(good, chance, words))
-        try:
-            problems = node.node.assemblies.check([pack(file)], {}, tmp_path)
-        except DescriptorError as refusal:
-            problems = refusal.problems
-        assert all(example in each.file and not PYTHONS_WORDS.search(each.text) for each in problems), problems
-        outcomes["taken" if all(each.notice for each in problems) else "refused"] += 1
-    assert outcomes["taken"] and outcomes["refused"]
+        outcomes.add(outcome_of_check(node, file, tmp_path))
+    assert outcomes == {"taken", "refused"}
