@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from hypothesis import settings
 
@@ -16,6 +18,19 @@ settings.load_profile("seeded")
 def _no_earlier_secrets(monkeypatch):
     """One test's password may be an ordinary word in the next."""
     monkeypatch.setattr(secrets, "_known", set())
+
+
+@pytest.fixture
+def set_time_zone():
+    """Returns a function that sets this process's time zone until the test ends."""
+    with pytest.MonkeyPatch.context() as patch:
+
+        def set_to(zone):
+            patch.setenv("TZ", zone)
+            time.tzset()
+
+        yield set_to
+    time.tzset()
 
 
 @pytest.fixture(scope="session")

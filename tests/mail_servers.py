@@ -21,7 +21,7 @@ from pathlib import Path
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
-from servers import free_port, unavailable, wait_until
+from servers import free_port, self_signed, unavailable, wait_until
 
 PASSWORD = "sésame 42"
 TOKEN = "good-token"
@@ -35,8 +35,8 @@ listen = 127.0.0.1
 default_internal_user = {user}
 default_internal_group = {group}
 default_login_user = {user}
-ssl_cert = <{folder}/cert.pem
-ssl_key = <{folder}/key.pem
+ssl_cert = <{folder}/mail.pem
+ssl_key = <{folder}/mail.key
 auth_mechanisms = plain xoauth2
 auth_failure_delay = 0
 mail_location = maildir:{folder}/mail/%u
@@ -126,7 +126,7 @@ class Account:
 
 class Dovecot:
     def __init__(self, folder):
-        self.folder, self.certificate = folder, folder / "cert.pem"
+        self.folder, self.certificate = folder, folder / "mail.pem"
         self.ports = {name: free_port() for name in ("imap", "imaps", "pop3", "pop3s")}
         self.users = [uuid.uuid4().hex[:8] for _ in range(_ACCOUNTS)]
 
@@ -135,7 +135,7 @@ class Dovecot:
 
     def tls(self):
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        context.load_cert_chain(self.certificate, self.folder / "key.pem")
+        context.load_cert_chain(self.certificate, self.folder / "mail.key")
         return context
 
 
@@ -150,9 +150,7 @@ def dovecot():
         server = Dovecot(folder := Path(name))
         shutil.chown(folder, user)
         how = {"cwd": folder} | ({"user": user, "group": group} if os.geteuid() == 0 else {})
-        request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=mail"
-        request += " -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
-        subprocess.run(request.split(), check=True, capture_output=True, **how)
+        self_signed(folder, ["mail"], "IP:127.0.0.1", how.get("user"))
         (folder / "users").write_text("".join(f"{each}:{{PLAIN}}{PASSWORD}::::::nodelay=y\n" for each in server.users))
         logins = (_LOGIN.format(each, server.ports[each], server.ports[each + "s"]) for each in ("imap", "pop3"))
         text = _CONFIGURATION.format(folder=folder, user=user, group=group, token=TOKEN) + "".join(logins)

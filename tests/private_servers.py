@@ -11,7 +11,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from servers import Database, free_port, unavailable, wait_until
+from servers import PARIS, Database, free_port, self_signed, unavailable, wait_until
 
 
 class PrivateServer(Database):
@@ -87,17 +87,16 @@ def postgresql():
 
 @contextmanager
 def mariadb(*options):
-    """It is in Paris, and its certificate, `cert.pem`, is for the name localhost."""
+    """It is in Paris, and its certificate, `localhost.pem`, is for the name localhost."""
     with _folder() as (folder, how):
-        request = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=localhost"
-        subprocess.run([*request.split(), "-addext", "subjectAltName=DNS:localhost"], check=True, **how)
+        self_signed(folder, ["localhost"], "DNS:localhost", how["user"])
         place = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=8M"]
         install = [_program("mariadb-install-db"), *place, "--auth-root-authentication-method=normal"]
         subprocess.run(install, check=True, **how)
         port = free_port()
         command = [_program("mariadbd"), *place, f"--port={port}", "--bind-address=127.0.0.1", f"--socket={folder}/s"]
-        command += [f"--ssl-cert={folder}/cert.pem", f"--ssl-key={folder}/key.pem", *options]
-        how |= {"env": os.environ | {"TZ": "CET-1CEST,M3.5.0,M10.5.0/3"}}
+        command += [f"--ssl-cert={folder}/localhost.pem", f"--ssl-key={folder}/localhost.key", *options]
+        how |= {"env": os.environ | {"TZ": PARIS}}
         with _running("mariadb", f"mariadb://root@127.0.0.1:{port}/test", command, folder, how) as server:
             yield server
 

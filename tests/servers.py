@@ -19,6 +19,7 @@ SERVERS = {
     "mariadb": os.environ.get("TEST_MARIADB", "mariadb://root@127.0.0.1:3306/test"),
 }
 DRIVERS = {"sqlite": "sqlite", "postgresql": "postgresql+psycopg", "mariadb": "mariadb+pymysql"}
+PARIS = "CET-1CEST,M3.5.0,M10.5.0/3"
 
 
 def unavailable(reason):
@@ -74,12 +75,12 @@ def new_database(kind, folder):
         server.run(f"DROP DATABASE {name}" + (" WITH (FORCE)" if kind == "postgresql" else ""))
 
 
-def self_signed(folder, names, alt_name):
-    """Writes NAME.pem and NAME.key for each name, and returns the folder."""
+def self_signed(folder, names, alt_name, user=None):
+    """Writes NAME.pem and NAME.key for each name, as `user` if given, and returns the folder."""
     if not shutil.which("openssl"):
         unavailable("openssl is not installed")
     for name in names:
         options = f"-subj /CN={name} -addext subjectAltName={alt_name} -keyout {name}.key -out {name}.pem"
         command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 {options}"
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+        subprocess.run(command.split(), cwd=folder, user=user, check=True, capture_output=True)
     return folder

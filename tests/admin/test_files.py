@@ -1,9 +1,9 @@
 import json
-import time
 
 import pytest
 
 from scripted import provides
+from servers import PARIS
 from sidings.api import Address, Message, Offer, Outage, Output, Rejected
 from sidings.bus import intake
 from sidings.deployment.refusals import WrongUsage
@@ -13,13 +13,9 @@ HOUR = 3600
 
 
 @pytest.fixture(autouse=True)
-def _paris(monkeypatch):
+def _paris(set_time_zone):
     """The fake clock starts on 5 January 2026 at 13:00 there."""
-    with monkeypatch.context() as patch:
-        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
-        time.tzset()
-        yield
-    time.tzset()
+    set_time_zone(PARIS)
 
 
 def load(exchange, step):

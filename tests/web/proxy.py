@@ -1,12 +1,13 @@
 """A reverse proxy before the admin port, whose line can be slow or cut."""
 
 import ssl
-import subprocess
 import threading
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
+
+from servers import self_signed
 
 
 class _Relay(BaseHTTPRequestHandler):
@@ -37,11 +38,9 @@ class ReverseProxy(ThreadingHTTPServer):
         self.target, self.prefix, self.stalled, self.is_cut = urlsplit(url).netloc, prefix, {}, False
         self.url = f"{'https' if tls_folder else 'http'}://127.0.0.1:{self.server_port}{prefix}"
         if tls_folder:
-            key, certificate = tls_folder / "key.pem", tls_folder / "certificate.pem"
-            request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1"
-            subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+            self_signed(tls_folder, ["proxy"], "IP:127.0.0.1")
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(certificate, key)
+            context.load_cert_chain(tls_folder / "proxy.pem", tls_folder / "proxy.key")
             self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 

@@ -234,7 +234,7 @@ def test_an_ed25519_login(own_mariadb, table_on):
     ],
 )
 def test_tls_checks_the_server_unless_told_not_to(own_mariadb, table_on, host, options, failure):
-    options = options.format(ca=own_mariadb.folder / "cert.pem")
+    options = options.format(ca=own_mariadb.folder / "localhost.pem")
     target = table_on(own_mariadb, url=f"jdbc:mysql://{host}:{own_mariadb.port}/test?user=root&{options}")
     if failure:
         with pytest.raises(Outage, match=failure):
@@ -244,7 +244,7 @@ def test_tls_checks_the_server_unless_told_not_to(own_mariadb, table_on, host, o
 
 
 def test_a_certificate_that_the_system_trusts_must_be_for_this_host(own_mariadb, table_on, monkeypatch):
-    monkeypatch.setenv("SSL_CERT_FILE", str(own_mariadb.folder / "cert.pem"))
+    monkeypatch.setenv("SSL_CERT_FILE", str(own_mariadb.folder / "localhost.pem"))
     url = f"jdbc:mysql://{{}}:{own_mariadb.port}/test?user=root&useSSL=true"
     assert ask(table_on(own_mariadb, url=url.format("localhost")), "SELECT 1") == (1,)
     with pytest.raises(Outage, match="mismatch"):

@@ -1,7 +1,6 @@
 """The flows of the manual, with both ends: a shop's mail comes in, and its rejected rows and the alerts go out."""
 
 import re
-import time
 
 import pytest
 
@@ -13,12 +12,8 @@ HOUR = 3600
 
 
 @pytest.fixture(autouse=True)
-def _utc(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setenv("TZ", "UTC")
-        time.tzset()
-        yield
-    time.tzset()
+def _utc(set_time_zone):
+    set_time_zone("UTC")
 
 
 @pytest.fixture

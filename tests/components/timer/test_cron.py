@@ -1,4 +1,3 @@
-import time
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -7,6 +6,7 @@ from cronsim import CronSim
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from servers import PARIS
 from sidings_components.timer.cron import Cron, Zone
 
 
@@ -67,12 +67,9 @@ def test_a_schedule_for_every_hour_keeps_its_pace_when_the_clocks_change(express
     assert ticks(expression, day, 6, "Europe/Paris") == expected
 
 
-def test_the_default_zone_is_the_machines(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
-        time.tzset()
-        found = [ticks("30 2 * * *", start, 2, "") for start in ("2026-03-28 12:00", "2026-10-24 12:00")]
-    time.tzset()
+def test_the_default_zone_is_the_machines(set_time_zone):
+    set_time_zone(PARIS)
+    found = [ticks("30 2 * * *", start, 2, "") for start in ("2026-03-28 12:00", "2026-10-24 12:00")]
     assert found == [["2026-03-29 01:00", "2026-03-30 00:30"], ["2026-10-25 00:30", "2026-10-26 01:30"]]
 
 
