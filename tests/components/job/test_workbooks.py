@@ -1,11 +1,12 @@
 import io
 from datetime import date, datetime, time
+from zipfile import ZipFile
 
 import openpyxl
 import pytest
 import xlsxwriter
 import xlwt
-from odf import opendocument
+from odf import draw, opendocument
 from odf import table as odf_table
 from odf.text import P
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
@@ -38,15 +39,17 @@ def xlsx(*rows, change=lambda sheet: None, **others):
 
 
 def ods(*rows):
-    """A cell is text, or its attributes with the text that is shown."""
+    """A cell is text, or its attributes with the text that is shown and any drawings."""
     document, sheet = opendocument.OpenDocumentSpreadsheet(), odf_table.Table(name="Sales")
     for cells in rows:
         sheet.addElement(row := odf_table.TableRow())
         for each in cells:
-            attributes, shown = ({"valuetype": "string"}, each) if isinstance(each, str) else each
+            attributes, shown, *drawings = ({"valuetype": "string"}, each) if isinstance(each, str) else each
             row.addElement(cell := odf_table.TableCell(**attributes))
             if shown:
                 cell.addElement(P(text=shown))
+            for drawing in drawings:
+                cell.addElement(drawing)
     document.spreadsheet.addElement(sheet)
     document.write(stream := io.BytesIO())
     return stream.getvalue()
@@ -126,6 +129,96 @@ def test_a_formula_loads_only_with_a_value_that_was_computed(items):
     assert items.rows() == [("A", None, 2)]
 
 
+def computed(*rows):
+    """A formula is a pair, with its saved value."""
+    with xlsxwriter.Workbook(stream := io.BytesIO()) as book:
+        sheet = book.add_worksheet("Sales")
+        for row, cells in enumerate(rows):
+            for column, cell in enumerate(cells):
+                sheet.write(row, column, *((cell[0], None, cell[1]) if isinstance(cell, tuple) else [cell]))
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("formula", ["=SUM(C2:C3)", "=SUBTOTAL(9,$C$2:$C$3)", "=ROUND(SUM(C2:C3), 2)"])
+@pytest.mark.parametrize("below", [[], [["C", None, 4]]])
+def test_a_row_that_adds_up_its_column_is_refused_under_any_label(items, tmp_path, formula, below):
+    content = computed(HEADER, ["A", None, 1], ["B", None, 2], ["Mugs", None, (formula, 3)], *below)
+    reason = items.refusal(content, rejects=tmp_path / "r.xlsx")
+    assert 'sheet "Sales", cell C4, column Price: the row is a total' in reason
+    items.load(content, skip=("^Mugs",))
+    assert items.column("price") == [1, 2] + [4] * len(below)
+
+
+def test_the_total_of_a_filtered_table_is_refused_though_it_is_not_the_sum_of_all_rows(items):
+    columns = [{"header": each} for each in HEADER]
+    columns[0] |= {"total_string": "Total"}
+    columns[2] |= {"total_function": "sum", "total_value": 1}
+    with xlsxwriter.Workbook(stream := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.add_table("B1:D4", {"data": [["A", None, 1], ["B", None, 2]], "columns": columns, "total_row": True})
+        sheet.set_row(2, options={"hidden": True})
+    assert "cell D4, column Price: the row is a total" in items.refusal(stream.getvalue())
+
+
+@pytest.mark.parametrize(
+    "formula", ["=SUM(D$2:D3)", "=SUM(C2:D2)", "=SUM(May!C2:C9)", "=3-SUM(C2:C2)", "=SUBTOTAL(3,C$1:C2)"]
+)
+def test_other_sums_are_values(items, formula):
+    items.load(computed(HEADER, ["A", None, 1], ["B", None, (formula, 2)]))
+    assert items.column("price") == [1, 2]
+
+
+def test_a_total_may_be_the_trailer_or_be_in_an_ignored_column(items):
+    rows = [*HEADER, "x"], ["A", None, 1, 5], ["B", None, 2, ("=SUM(D2:D2)", 5)], ["END", None, ("=SUM(C2:C3)", 3)]
+    items.load(computed(*rows), ignore=("x",), trailer="END,,{sum:price}")
+    assert items.column("price") == [1, 2]
+
+
+def test_a_total_that_was_dragged_across_from_an_ignored_column_is_refused(items):
+    with xlsxwriter.Workbook(stream := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("A1", ["SKU", "Sold", "x", "Price"])
+        sheet.write_row("A2", ["A", None, 1, 1])
+        sheet.write_formula("C3", "=SUM(C2:C2)", None, 1)
+        sheet.write_formula("D3", "=SUM(D2:D2)", None, 1)
+    with ZipFile(stream) as written, ZipFile(dragged := io.BytesIO(), "w") as shared:
+        for name in written.namelist():
+            part = written.read(name).replace(b"<f>SUM(D2:D2)</f>", b'<f t="shared" si="0"/>')
+            shared.writestr(name, part.replace(b"<f>", b'<f t="shared" ref="C3:D3" si="0">'))
+    assert "cell D3, column Price: the row is a total" in items.refusal(dragged.getvalue(), ignore=("x",))
+
+
+def test_a_total_in_ods(items):
+    total = {"valuetype": "float", "value": 1, "formula": "of:=SUM([.C2:.C2])"}, "1"
+    assert "cell C3, column Price: the row is a total" in items.refusal(ods(HEADER, ["A", "", "1"], ["B", "", total]))
+
+
+@pytest.mark.parametrize(
+    ("value", "shown", "text"),
+    [
+        (42, "A0042", "A0042"),
+        (1234, "A1234", "A1234"),
+        (123456, "123-456", "123-456"),
+        (61234, "06.12.34", "06.12.34"),
+        (1, "01.00", "1"),
+        (1234, "1 234", "1234"),
+        (42, "42 kg", "42"),
+    ],
+)
+def test_a_code_in_ods(items, value, shown, text):
+    number = {"valuetype": "float", "value": value}, shown
+    items.load(ods(HEADER, [number, "", number]))
+    assert items.rows() == [(text, None, value)]
+
+
+@pytest.mark.parametrize(("kind", "text"), [(draw.TextBox, "Check this"), (lambda: draw.Image(href="a.png"), "")])
+def test_a_drawing_adds_nothing_to_the_cell_that_it_is_anchored_to(items, kind, text):
+    (frame := draw.Frame()).addElement(inner := kind())
+    inner.addElement(P(text=text))
+    items.load(ods(HEADER, [({"valuetype": "string"}, "A", frame)]), as_written=("sku",))
+    assert items.column("sku") == ["A"]
+
+
 def test_an_error_may_stand_for_no_value_or_be_in_an_ignored_column(items):
     items.load(xlsx([*HEADER, "x"], ["A", "#N/A", 1, "#REF!"]), null=("#N/A",), ignore=("x",))
     assert items.rows() == [("A", None, 1)]
@@ -152,6 +245,11 @@ def test_rejected_rows_are_a_workbook_that_is_refused_until_it_is_fixed(items, t
     fixed.save(rejects)
     items.load(rejects.read_bytes(), **rules)
     assert items.rows()[1] == ("0042", "2026-12-14", 2)
+
+
+def test_a_telephone_number_keeps_its_first_zero(items):
+    items.load(xlsx(HEADER, [612345678], change=shown("A2", '0#" "##" "##" "##" "##')))
+    assert items.column("sku") == ["06 12 34 56 78"]
 
 
 def test_ods(items):

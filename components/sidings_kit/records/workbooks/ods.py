@@ -11,15 +11,19 @@ from lxml import etree
 
 from sidings.api import Element
 from sidings_kit.records.unpacking import too_large
-from sidings_kit.records.workbooks.marks import Marks, check_extent, error_cell, unsaved
+from sidings_kit.records.workbooks.marks import Marks, check_extent, error_cell, is_total, unsaved
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
 _CALC_TYPE = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}value-type"
-_PARAGRAPH = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}p"
-_SPACES = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}s"
+_VALUE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value"
+_TEXT_VALUE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}string-value"
+_DRAWING = "{urn:oasis:names:tc:opendocument:xmlns:drawing:1.0}*"
+_TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}"
+_PARAGRAPH, _SPACES = f"{_TEXT}p", f"{_TEXT}s"
+_WHITE_SPACE = {_SPACES: " ", f"{_TEXT}tab": "\t", f"{_TEXT}line-break": "\n"}
 _ERROR = re.compile(r"#[A-Z/0]+[!?]?|Err:[0-9]+")
-_CODE = re.compile(r"0[0-9][-0-9 ]*")
+_CODE = re.compile(r"0[0-9][-0-9 ./]*|[A-Za-z]+-?[0-9][-0-9]+|[0-9]+(?:-[0-9]+)+")
 
 
 class OdsParts:
@@ -77,12 +81,35 @@ def _mark(marks: Marks, down: range, across: range, cell: Element) -> None:
     elif formula and not kind and not len(cell):
         broken = unsaved(formula.partition("=")[2])
     else:
-        if kind == "float" and _CODE.fullmatch(shown):
+        if formula and is_total(_as_in_excel(formula), across.start):
+            marks.totals[down.start] += across
+        # calamine takes the paragraphs of a drawing, and the empty one of a picture, for the cell's own.
+        if kind == "string" and cell.find(_DRAWING) is not None and cell.get(_TEXT_VALUE) is None:
+            text = "\n".join(map(_text, cell.iterfind(_PARAGRAPH)))
+            for row, column in product(down, across):
+                marks.texts[row][column] = text
+        if kind == "float" and _is_code(shown, cell.get(_VALUE, "nan")):
             for row, column in product(down, across):
                 marks.codes[row][column] = re.sub("[0-9]", "\0", shown)
         return
     for row, column in product(down, across):
         marks.broken[row][column] = broken
+
+
+def _as_in_excel(formula: str) -> str:
+    """of:=SUBTOTAL(9;[.C2:.C9]) is SUBTOTAL(9,C2:C9)."""
+    return re.sub(r"\[\.|(?<=:)\.|\]", "", formula.partition("=")[2]).replace(";", ",")
+
+
+def _is_code(shown: str, value: str) -> bool:
+    """01.00 is none if its value is 1."""
+    return bool(_CODE.fullmatch(shown)) and float(re.sub("[^0-9]", "", shown)) == float(value)
+
+
+def _text(element: Element) -> str:
+    if space := _WHITE_SPACE.get(str(element.tag)):
+        return space * _number(element.get(f"{_TEXT}c", "1"))
+    return (element.text or "") + "".join(_text(each) + (each.tail or "") for each in element)
 
 
 def _count(element: Element, what: str) -> int:

@@ -36,7 +36,7 @@ class WorkbookScanner(Scanner):
         self._syntax = Syntax(",", skip=tuple(map(re.compile, self.rules.skip)))
         book = Workbook(content)
         sheet, layout = self._choose(book)
-        self._name, self._first_column = sheet.name, sheet.first_column
+        self._name, self._first_column, self._totals = sheet.name, sheet.first_column, sheet.totals
         self._top = list(islice(sheet.rows(), len(layout.titles) + len(layout.header)))
         self._must_be_empty = self.matcher.must_be_empty([*layout.names, *[""] * (sheet.width - len(layout.names))])
         self.names, self.columns, self.header_lines = layout.names, layout.columns, len(layout.header)
@@ -55,6 +55,8 @@ class WorkbookScanner(Scanner):
         while batch := list(islice(sources, BATCH_ROWS)):
             rows = Rows([], [])
             for source in batch:
+                if source.line - 1 in self._totals:
+                    self._refuse_total(source)
                 if flaws := self._flaws(source):
                     rows.bad.append(BadRow(source, flaws))
                 else:
@@ -86,6 +88,16 @@ class WorkbookScanner(Scanner):
             self.trailer, self.skipped = Source(last.line, text), self.skipped + 1
         elif last:
             yield last
+
+    def _refuse_total(self, source: Source) -> None:
+        """The whole file, since a reject file keeps no formulas, and the row would load from there."""
+        for at in (each - self._first_column for each in self._totals[source.line - 1]):
+            if 0 <= at < len(self.columns) and self.columns[at]:
+                cause = (
+                    "the row is a total, since this cell's formula sums up its column. Remove the row, or match it "
+                    "with the setting skip. If it is a row like the others, replace the formula with its value."
+                )
+                raise Unreadable(self.located(Flaw(source.line, self.names[at], cause, ["skip"], at + 1), source))
 
     def _flaws(self, source: Source) -> list[Flaw]:
         if self.header_lines and len(self.names) > 1 and source.record == self._top[-1]:

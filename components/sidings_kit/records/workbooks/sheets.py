@@ -75,7 +75,7 @@ class Workbook:
 
 class Sheet:
     def __init__(self, name: str, grid: Any, marks: Marks) -> None:
-        self.name = name
+        self.name, self.totals = name, marks.totals
         self._grid, self._marks = grid, marks
         # A formula with no value may lie outside of what calamine saw.
         broken = [column for row in marks.broken.values() for column in row]
@@ -95,6 +95,9 @@ class Sheet:
             for column, pattern in marks.codes.get(row, {}).items():
                 if 0 <= (at := column - self.first_column) < self.width and type(cells[at]) is Numeral:
                     cells[at] = Code(cells[at], shown_as(pattern, cells[at])) if cells[at].isdigit() else cells[at]
+            for column, text in marks.texts.get(row, {}).items():
+                if 0 <= (at := column - self.first_column) < self.width:
+                    cells[at] = text
             for column, broken in marks.broken.get(row, {}).items():
                 cells[column - self.first_column] = broken
             while merged and merged[-1][0][0] <= row:

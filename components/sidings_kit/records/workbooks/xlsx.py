@@ -13,7 +13,7 @@ from lxml import etree
 
 from sidings.api import Element, parse_xml
 from sidings_kit.records.unpacking import too_large
-from sidings_kit.records.workbooks.marks import CELL_LIMIT, Marks, Place, check_extent, code_pattern, unsaved
+from sidings_kit.records.workbooks.marks import CELL_LIMIT, Marks, Place, check_extent, code_pattern, is_total, unsaved
 
 _READ_BYTES = 2**22
 _PREFIX = re.compile(rb"<(\w+:|)worksheet\b")
@@ -21,6 +21,7 @@ _REFERENCE = re.compile(rb"""\sr=["']([A-Z]{1,3})([0-9]{1,9})["']""")
 _ANY_REFERENCE = re.compile(r"([A-Z]{0,9})([0-9]{0,18})")
 _SHARED_TEXT = re.compile(rb"<(?:\w+:)?si\b")
 _SHARED_CELL = re.compile(rb"""t=["']s["'][^>]*>\s*<(?:\w+:)?v>([0-9]+)""")
+_FILLED_TO = re.compile(rb"""\sref=["'][A-Z]+[0-9]+:([A-Z]{1,3})[0-9]""")
 _IS_TEXT = re.compile(rb"""\st=["']str["']""")
 _WIDE = re.compile(rb""" r=["']([A-Z]{2,})[0-9]+["'][^>]*(?<!/)>""")
 _HIGH = re.compile(rb""" r=["'][A-Z]+([0-9]{6,})["'][^>]*(?<!/)>""")
@@ -94,12 +95,19 @@ class XlsxParts:
             prefix,
         )
         for found in re.finditer(formula, piece):
-            if found[2] and not (self._doubts_zeros and found[2] == b"0"):
+            is_saved = found[2] and not (self._doubts_zeros and found[2] == b"0")
+            if is_saved and not (found[1] and b"SU" in found[1].upper()):
                 continue
             tag = piece[piece.rfind(b"<", 0, found.start()) : found.start()]
             is_cell = tag.startswith(b"<%bc" % prefix) and tag[len(prefix) + 2 :][:1] in b" \t\r\n>"
             has_value = piece.startswith((b"<%bis" % prefix, b"<%bv" % prefix), found.end()) or found[2] is not None
-            if is_cell and not (has_value and not found[2] and (_IS_TEXT.search(tag) or b"inlineStr" in tag)):
+            if is_cell and is_saved:
+                row, column = _place(tag)
+                if is_total(found[1].decode(errors="replace"), column):
+                    # A formula that was dragged across is stored in its first cell alone.
+                    last = _column(filled[1]) if (filled := _FILLED_TO.search(found[0])) else column
+                    marks.totals[row] += range(column, last + 1)
+            elif is_cell and not (has_value and not found[2] and (_IS_TEXT.search(tag) or b"inlineStr" in tag)):
                 row, column = _place(tag)
                 marks.broken[row][column] = unsaved(html.unescape((found[1] or b"").decode(errors="replace")))
 
