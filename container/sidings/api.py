@@ -32,7 +32,14 @@ from sidings.exchange.paths import MessagePath
 from sidings.exchange.patterns import Pattern
 from sidings.exchange.secrets import Secret, redact
 from sidings.exchange.selectors import Selector
-from sidings.exchange.system import has_writer, may_lease_any_file, open_untrusted, rename_new, sync_folder
+from sidings.exchange.system import (
+    has_writer,
+    may_lease_any_file,
+    open_untrusted,
+    rename_new,
+    sync_folder,
+    watch_folder,
+)
 from sidings.exchange.tls import tls_failure
 from sidings.exchange.xml import (
     BadXml,
@@ -126,6 +133,7 @@ __all__ = [
     "suggestion",
     "sync_folder",
     "tls_failure",
+    "watch_folder",
     "xml_parser",
 ]
 

@@ -9,7 +9,7 @@ from sidings.api import Context, Offer, Outage
 from sidings_components.filetransfer.archive import Archive
 from sidings_components.filetransfer.claims import ABANDONED_AFTER, Claim, abandoned
 from sidings_components.filetransfer.disk import cause
-from sidings_components.filetransfer.events import Doorbell
+from sidings_components.filetransfer.events import FolderEvents
 from sidings_components.filetransfer.offers import Offers
 from sidings_components.filetransfer.reading import StillWritten, check_closed, unchanged
 from sidings_components.filetransfer.scan import Found, Listing, Scanner, age, folder_is_down
@@ -21,7 +21,7 @@ from sidings_kit.folders.names import Wildcards, shown
 class MovingIntake:
     def __init__(
         self,
-        doorbell: Doorbell,
+        events: FolderEvents,
         settings: SourceSettings,
         context: Context,
         owner: str,
@@ -29,7 +29,7 @@ class MovingIntake:
         waiting: WaitingRoom,
         archive: Archive,
     ) -> None:
-        self._doorbell = doorbell
+        self._events = events
         self._folder = Path(settings.folder)
         self._context = context
         self._owner = owner
@@ -42,7 +42,7 @@ class MovingIntake:
         try:
             listing = self._list()
         except Outage:
-            self._doorbell.stop()
+            self._events.stop()
             raise
         self._resume_claims(listing, warnings)
         return listing
@@ -109,7 +109,7 @@ class MovingIntake:
         made: dict[Path, Claim] = {}
         for file in batch:
             try:
-                check_closed(path := file.path, seems_written=path in self._doorbell.writers)
+                check_closed(path := file.path, seems_written=path in self._events.writers)
                 claimed.append((file, file.claim or self._claim_one(file, made)))
             except FileNotFoundError:
                 continue

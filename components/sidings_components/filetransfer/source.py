@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from sidings.api import Consumer, Context, Outage, Poll, Step
 from sidings_components.filetransfer.archive import Archive
 from sidings_components.filetransfer.claims import owner_name
-from sidings_components.filetransfer.events import Doorbell
+from sidings_components.filetransfer.events import FolderEvents
 from sidings_components.filetransfer.moving import MovingIntake
 from sidings_components.filetransfer.offers import Offers, batches
 from sidings_components.filetransfer.remote.intake import CopyingIntake
@@ -47,7 +47,7 @@ class FolderSource(Consumer[SourceSettings]):
         self.sample = self._offers.packer.sample()
         self._waiting = WaitingRoom(settings)
         self._remote = folder_to_copy_from(settings, settings.folder, context.timeout)
-        self._doorbell: Doorbell | None = None
+        self._events: FolderEvents | None = None
         self._mentioned: set[str] = set()
         self._next_mention = -math.inf
         if isinstance(settings.folder, str):
@@ -63,12 +63,12 @@ class FolderSource(Consumer[SourceSettings]):
         if self._remote:
             self._intake = CopyingIntake(self._remote, *parts)
         else:
-            self._doorbell = Doorbell(Path(settings.folder), settings.subfolders, context.wake)
-            self._intake = MovingIntake(self._doorbell, *parts)
+            self._events = FolderEvents(Path(settings.folder), settings.subfolders, context.wake)
+            self._intake = MovingIntake(self._events, *parts)
 
     def stop(self) -> None:
-        if self._doorbell:
-            self._doorbell.stop()
+        if self._events:
+            self._events.stop()
         if self._remote:
             self._remote.close()
 
@@ -78,7 +78,7 @@ class FolderSource(Consumer[SourceSettings]):
 
     def poll(self) -> Poll:
         period = self.settings.polling_period.total_seconds()
-        if self._doorbell and self.settings.events and self._doorbell.listen():
+        if self._events and self.settings.events and self._events.listen():
             period = min(period, _SOON)
         with self.context.exclusive(f"filetransfer:{self._owner}") as alone:
             if not alone:

@@ -1,48 +1,44 @@
 """Who is writing a file, judged from the system's events. It stands in where the node may not ask for a lease."""
 
-from collections import Counter
-from pathlib import Path
+from __future__ import annotations
 
-from watchdog import events
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from watchdog.observers.inotify_c import InotifyEvent
+
+
+@dataclass
+class _OpenFile:
+    opens: int = 0
+    is_written: bool = False
 
 
 class Writers:
     """A file is being written from a change made while it is open, until it is closed."""
 
-    EVENTS = (
-        events.FileOpenedEvent,
-        events.FileModifiedEvent,
-        events.FileClosedEvent,
-        events.FileClosedNoWriteEvent,
-        events.FileDeletedEvent,
-    )
-
     def __init__(self) -> None:
-        self._opens: Counter[str] = Counter()
-        self._written: set[str] = set()
+        self._open: dict[Path, _OpenFile] = {}
+        self._renamed: dict[int, _OpenFile] = {}
+        """The last open file that lost its name, by the cookie that the event of its new name has too."""
 
     def __contains__(self, path: Path) -> bool:
-        return str(path) in self._written
+        return (file := self._open.get(path)) is not None and file.is_written
 
-    def note(self, event: events.FileSystemEvent) -> None:
-        path = str(event.src_path)
-        match event:
-            case events.FileOpenedEvent():
-                self._opens[path] += 1
-            case events.FileModifiedEvent() if path in self._opens:
-                self._written.add(path)
-            case events.FileClosedNoWriteEvent() if self._opens[path] > 1:
-                self._opens[path] -= 1
-            case events.FileClosedEvent() | events.FileClosedNoWriteEvent() | events.FileDeletedEvent():
-                self._forget(path)
-            case events.FileMovedEvent() if path in self._opens:
-                self._opens[str(event.dest_path)] = self._opens[path]
-                if path in self._written:
-                    self._written.add(str(event.dest_path))
-                self._forget(path)
-            case events.EventsLostEvent():
-                self._opens, self._written = Counter(), set()
-
-    def _forget(self, path: str) -> None:
-        self._opens.pop(path, None)
-        self._written.discard(path)
+    def note(self, path: Path, event: InotifyEvent) -> None:
+        if event.is_open:
+            self._open.setdefault(path, _OpenFile()).opens += 1
+        elif event.is_moved_to and event.cookie in self._renamed:
+            self._open[path] = self._renamed.pop(event.cookie)
+        elif (file := self._open.get(path)) is None:
+            return
+        elif event.is_modify:
+            file.is_written = True
+        elif event.is_close_nowrite and file.opens > 1:
+            file.opens -= 1
+        elif event.is_moved_from:
+            self._renamed = {event.cookie: self._open.pop(path)}
+        elif not event.is_create:
+            del self._open[path]

@@ -8,12 +8,16 @@ import os
 import re
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import asyncio
+
+    from watchdog.observers.inotify_c import WatchCallback
 
 _AT_FDCWD = -100
 _RENAME_NOREPLACE = 1
@@ -23,6 +27,7 @@ _CAP_LEASE = 1 << 28
 # These also refuse a lease whenever their server has not delegated the file, so there a refusal says nothing.
 _SHARES = ("nfs", "nfs4", "cifs", "smb3")
 _MOUNTS = Path("/proc/self/mountinfo")
+_watch_ids = count()
 
 
 def sync_folder(folder: Path) -> None:
@@ -89,6 +94,23 @@ def may_lease_any_file() -> bool:
         if found := re.search(r"^CapEff:\s*(\w+)", Path("/proc/self/status").read_text(errors="replace"), re.MULTILINE):
             return bool(int(found[1], 16) & _CAP_LEASE)
     return False
+
+
+def watch_folder(folder: Path, listener: WatchCallback, *, with_writes: bool) -> tuple[int, Callable[[], None]]:
+    """Tells the listener of names that appear, and `with_writes` of each open, write and close too.
+
+    Returns the number that the events carry, and what ends the watch. All watches share one inotify instance and two
+    threads, where each of watchdog's observers takes four threads and one of a user's 128 instances.
+    """
+    if sys.platform != "linux":
+        raise OSError(errno.ENOSYS, "this system has no inotify")
+    from watchdog.observers.inotify_c import CallbackId, InotifyConstants, InotifyFD, Mask
+
+    flags, inotify, id_ = InotifyConstants, InotifyFD.get_instance(), CallbackId(next(_watch_ids))
+    writes = flags.IN_OPEN | flags.IN_MODIFY | flags.IN_CLOSE_WRITE | flags.IN_CLOSE_NOWRITE | flags.IN_DELETE
+    mask = flags.IN_CREATE | flags.IN_MOVED_TO | (writes | flags.IN_MOVED_FROM if with_writes else 0)
+    number = inotify.add_callback(bytes(folder), Mask(mask), listener, id_)
+    return number, lambda: inotify.remove_callbacks([(number, id_)])
 
 
 def try_lock(descriptor: int, *, shared: bool = False) -> bool:

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from unittest.mock import ANY
 
@@ -144,7 +145,7 @@ def test_another_users_stalled_writer_is_known_from_events(inbox, monkeypatch):
     monkeypatch.setattr(events, "may_lease_any_file", lambda: False)
     inbox.watch()
     inbox.node.drain()
-    writers = inbox.node.node.endpoints[0].binding.endpoint._doorbell.writers
+    writers = inbox.node.node.endpoints[0].binding.endpoint._events.writers
     with (inbox.path / "draft").open("wb", buffering=0) as writer:
         writer.write(b"a,b\n")
         (inbox.path / "draft").rename(inbox.path / "sales.csv")
@@ -403,3 +404,43 @@ def test_the_log_names_a_file_that_fits_no_pattern_once(inbox, caplog):
         "left a.xlsx and 1 more in the folder: only files named sales_{shop}.csv are taken",
     ]
     assert inbox.warnings == []
+
+
+def test_200_idle_folders_share_their_threads_and_each_is_woken_by_its_events(live_node, polls, tmp_path):
+    before, sent = threading.active_count(), live_node.record("Next")
+    folders = [tmp_path / str(number) for number in range(200)]
+    for folder in folders:
+        folder.mkdir()
+    live_node.deploy_services(
+        "".join(
+            '<consumes interface-name="my:Next" service-name="my:Next" xmlns:f="urn:sidings:filetransfer">'
+            f"<f:folder>{folder}</f:folder><f:polling-period>1d</f:polling-period><f:quiet-time>0</f:quiet-time>"
+            "</consumes>"
+            for folder in folders
+        )
+    )
+    wait_until(lambda: len(polls) >= 200)
+    for folder in folders:
+        (tmp_path / "a.csv").write_bytes(ROWS)
+        (tmp_path / "a.csv").rename(folder / "a.csv")
+    wait_until(lambda: len(sent) == 200)
+    wait_until(lambda: threading.active_count() <= before + 10)
+
+
+def test_events_come_through_a_link_and_from_subfolders_that_are_new_or_renamed(tmp_path):
+    def is_heard(change):
+        woken.clear()
+        wait_until(lambda: not watch.listen())
+        change()
+        return woken.wait(30)
+
+    (top := tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to(top)
+    (tmp_path / "outside/deep").mkdir(parents=True)
+    watch = events.FolderEvents(tmp_path / "link", True, (woken := threading.Event()).set)
+    assert is_heard(lambda: (tmp_path / "outside").rename(top / "lyon"))
+    assert is_heard((top / "lyon/deep/a.csv").touch)
+    assert is_heard(lambda: (top / "lyon").rename(top / "paris"))
+    assert is_heard((top / "paris/deep/new").mkdir)
+    assert is_heard((top / "paris/deep/new/b.csv").touch)
+    watch.stop()
