@@ -66,6 +66,26 @@ def test_it_waits_behind_a_held_exchange_with_its_strict_key(any_node):
     assert seen == [9, 1, 2]
 
 
+def test_what_a_superseded_exchange_kept_back_goes_before_what_the_same_step_sends(any_node):
+    def handle(exchange, step):
+        if exchange.message.content == b"1":
+            raise Rejected("That is wrong.")
+        seen.append(exchange.message.content)
+
+    def cure(exchange, step):
+        if exchange.message.content == b"3":
+            step.supersede(held, "Cured.")
+        step.send("out", exchange.message)
+
+    seen = []
+    any_node.deploy_services(provides("A", handle, strict_order=True) + provides("Cure", cure) + output("A"))
+    for content in "123":
+        held = any_node.held()[0]["id"] if content == "3" else None
+        any_node.send("Cure", content, order_key="key")
+        any_node.drain()
+    assert seen == [b"2", b"3"]
+
+
 def test_a_repeat_and_a_held_exchange_in_one_commit_shift_no_other(any_node):
     def handle(exchange, step):
         seen.append(exchange.message.content)

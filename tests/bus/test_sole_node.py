@@ -8,7 +8,7 @@ import pytest
 
 from scripted import provides
 from servers import wait_until
-from sidings.api import Rejected
+from sidings.api import Outage, Rejected
 from sidings.testing import Harness
 
 CLAIMS = "SELECT count(*) FROM sidings_exchanges WHERE claimant IS NOT NULL"
@@ -46,6 +46,31 @@ def test_what_it_has_begun_is_not_run_again_by_a_node_that_joins(join, postgresq
     first.send("A", "alone again")
     first.drain()
     assert begun == [b"slow", b"alone again"]
+
+
+def test_a_claim_from_before_it_was_alone_hides_no_exchange(join):
+    seen, is_up = [], threading.Event()
+
+    def handle(exchange, step):
+        if not is_up.is_set():
+            raise Outage("It is down.")
+        seen.append(exchange.message.content)
+
+    first = join("first")
+    first.deploy_services(provides("A", handle))
+    first.send("A", "1", order_key="key")
+    first.drain()
+    with join("second") as second:
+        second.drain()
+    first.drain()
+    first.ask("pause", endpoint="A")
+    first.drain()
+    join("third").drain()
+    is_up.set()
+    first.send("A", "2", order_key="key")
+    first.ask("pause", endpoint="A", paused=False)
+    wait_until(lambda: b"2" in seen)
+    assert seen == [b"1", b"2"]
 
 
 def test_nodes_come_and_go_without_a_failed_commit(join, caplog):

@@ -230,11 +230,10 @@ class Committer:
             changes = [change for write in writes for change in write.changes]
             sends = sends_by_channel(changes)
             for channel in sends:
-                endpoints.key_for(channel)
+                endpoints.key_for(channel)  # Routes one that is new.
             # A timer's exchange is stored first, and only a query would find it.
-            if fires_timers := self._timer_is_due():
-                scheduler.stored(sends)
-            released, reads = scheduler.next_reads(sends)
+            fires_timers = self._timer_is_due()
+            released, reads = scheduler.next_reads(sends, may_hand_over=not fires_timers)
             commit = _Commit(changes, released, [_Reading(each, *endpoints.how_to_read(each)) for each in reads])
         try:
             if changes or reads or released or fires_timers or self.down:
@@ -271,14 +270,14 @@ class Committer:
         items = [self._items(each.binding, each.found) for each in commit.readings]
         with self._lock:
             scheduler.committed(writes, now := self._clock.monotonic())
-            for reading, found in zip(commit.readings, items, strict=True):
-                scheduler.read(reading.read, found, reading.last_position, now)
-            self._endpoints.stored({send.channel for send in commit.timers.sends})
             for change in commit.changes:
                 if change.state:
                     self._uncommitted.remove(change)
                 if change.superseded:
-                    scheduler.rewind()
+                    scheduler.rewind()  # It voids these reads, which have passed what the held exchange kept back.
+            for reading, found in zip(commit.readings, items, strict=True):
+                scheduler.read(reading.read, found, reading.last_position, now)
+            self._endpoints.stored({send.channel for send in commit.timers.sends})
             self.commits += bool(commit.timers.sends) or any(write.task or write.on_end for write in writes)
             was_down, self.down, self._under_way = self.down, None, []
             self._on_change()
@@ -292,18 +291,18 @@ class Committer:
     def _after_refusal(self, writes: list[Write], released: list[int], refused: _Refused) -> None:
         """The store is up, and has rolled back because of what one of these writes holds."""
         reason = fit_to_show(str(refused), REASON_LIMIT)
-        if len(writes) > 1 or not writes[0].task:
+        if len(writes) == 1 and (task := writes[0].task):
+            # Later steps may have built on this one. Its exchange is held, since it would only be refused again.
+            hold = self._hold_for(task, f"The store refused this step: {reason}")
+            self._start_over(refused)
             with self._lock:
-                self._under_way = []
-                self._scheduler.commit_refused(writes if len(writes) > 1 else [], released)
-            if len(writes) == 1:
-                _tell(writes[0], StoreDown(f"The store refused it: {reason}"))
+                self._scheduler.submit(Write(hold), -inf)
             return
-        # Later steps may have built on this one. Its exchange is held, since it would only be refused again.
-        hold = self._hold_for(writes[0].task, f"The store refused this step: {reason}")
-        self._start_over(refused)
+        if len(writes) == 1:
+            _tell(writes.pop(), StoreDown(f"The store refused it: {reason}"))
         with self._lock:
-            self._scheduler.submit(Write(hold), -inf)
+            self._under_way = []
+            self._scheduler.commit_refused(writes, released)
 
     def _hold_for(self, task: Task, reason: str) -> list[Change]:
         """For a call, it holds the stored exchange whose step began the chain of calls."""

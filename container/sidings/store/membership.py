@@ -97,6 +97,9 @@ class Member(Alone):
         if others and not self.claimant:
             claim = "UPDATE sidings_exchanges SET claimant = ? WHERE position = ANY(?::int8[]) AND held_at IS NULL"
             run(claim, self._instance, list(taken()))
+        elif self.claimant and not others:
+            # While it is alone it releases nothing, and a claim left over would hide its row once it claims again.
+            run("UPDATE sidings_exchanges SET claimant = NULL WHERE claimant = ?", self._instance)
         alive = f"UPDATE sidings_nodes SET seen = {_NOW}, is_sole = ?, has_company = false WHERE instance = ?"
         self._database.execute(alive, not others, self._instance)
         self.claimant = self._instance if others else None

@@ -42,9 +42,10 @@ class Lane:
         self.stale: set[Task] = set()
         """The running steps that began before a commit failed. No stored exchange starts beside them."""
         self.channels: list[str] = []
-        self.cursor: int | None = 0
-        """The position up to which it has read. None while there is nothing more to ask for."""
-        self._calls_waiting = self._read_up_to = self._rewinds = 0
+        self.cursor = 0
+        """The position up to which it has read."""
+        self.may_have_more = True
+        self._calls_waiting = self._rewinds = 0
         self._last_read = -inf
         self._step_seconds, self._part_slow = 0.1, 1.0
 
@@ -166,7 +167,7 @@ class Lane:
     def time_passed(self, now: float) -> None:
         """A window that is full of what cannot start makes room, so that one stuck key holds up no other."""
         self.backlog.end_delays(now)
-        if self.cursor is not None and self._is_half_full():
+        if self.may_have_more and self._is_half_full():
             is_stuck = self.backlog.delayed or self.down or now >= self._last_read + STANDSTILL
             if is_stuck and all(slot.down or not ready for slot, ready in self._partitions()):
                 self.backlog.drop_bodies()
@@ -174,23 +175,15 @@ class Lane:
     def next_time(self, now: float) -> float:
         """When something here can go on, with no other event."""
         probes = [slot.down.retry_at for slot, ready in self._partitions() if slot.down and ready]
-        standstill = [] if self.cursor is None else [self._last_read + STANDSTILL]
+        standstill = [self._last_read + STANDSTILL] if self.may_have_more else []
         times = [until for until, _ in self.backlog.delayed[:1]] + probes + standstill
         return min((each for each in times if each > now), default=inf)
 
     # Reading
 
-    def begin_read(self) -> None:
-        """Unless `more_is_stored` comes before the result, this read will have seen all there is."""
-        self.cursor = None
-
-    def more_is_stored(self) -> None:
-        if self.cursor is None:
-            self.cursor = self._read_up_to
-
     def rewind(self) -> None:
         """What a read under way brings is then of no use."""
-        self.cursor = self._read_up_to = 0
+        self.cursor, self.may_have_more = 0, True
         self._rewinds += 1
 
     def drop_waiting(self, *, delayed_too: bool = True) -> list[int]:
@@ -199,7 +192,7 @@ class Lane:
 
     def wanted(self, only_unread: Sequence[Outgoing], *, claims: bool) -> Read | None:
         """`only_unread` is what the coming commit sends here, if the lane has read everything else."""
-        if self.cursor is None or self.mode is not Mode.RUNNING or not self.channels:
+        if self.mode is not Mode.RUNNING or not self.channels:
             return None
         backlog, limits = self.backlog, self._limits
         most = min(limits.window - backlog.bodies, limits.lookahead - len(backlog.items))
@@ -223,9 +216,8 @@ class Lane:
         """Returns the positions that it gives back to the store."""
         if read.rewinds != self._rewinds:
             return [each.stored.position for each in items if each.stored.position not in self.backlog.items]
-        self._last_read, self._read_up_to = now, last_position
-        may_have_more = len(items) == read.most or sum([len(each.stored.body) for each in items]) >= read.size
-        self.cursor = last_position if may_have_more or self.cursor is not None else None
+        self._last_read, self.cursor = now, last_position
+        self.may_have_more |= len(items) == read.most or sum([len(each.stored.body) for each in items]) >= read.size
         for partition in {each.partition for each in items}:
             self.slots.setdefault((partition, 0), Slot())
         return self.backlog.add(items)

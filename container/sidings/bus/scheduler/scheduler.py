@@ -76,9 +76,8 @@ class Scheduler:
     # Events: the store
 
     def stored(self, channels: Iterable[str]) -> None:
-        for channel in channels:
-            if lane := self.lanes.get(self._routes.get(channel, "")):
-                lane.more_is_stored()
+        for lane in self._lanes_of(channels):
+            lane.may_have_more = True
 
     def rewind(self) -> None:
         """Exchanges behind the cursors may run now, as after a retry."""
@@ -194,16 +193,19 @@ class Scheduler:
         self.commit_due = -inf if self._pending else inf
         return writes
 
-    def next_reads(self, sends: Mapping[str, Sequence[Outgoing]]) -> tuple[list[int], list[Read]]:
+    def next_reads(
+        self, sends: Mapping[str, Sequence[Outgoing]], *, may_hand_over: bool = True
+    ) -> tuple[list[int], list[Read]]:
         """For the same commit, given what it sends to each channel: the claims to give up, and then what to read."""
         only_unread: dict[str, Sequence[Outgoing]] = {}
-        for channel, each in sends.items():
-            if lane := self.lanes.get(self._routes.get(channel, "")):
-                only_unread[lane.key] = each if lane.cursor is None and channel in lane.channels else ()
-                lane.more_is_stored()
+        for lane in self._lanes_of(sends):
+            if may_hand_over and not lane.may_have_more and len(sent_to := sends.keys() & lane.channels) == 1:
+                only_unread[lane.key] = sends[sent_to.pop()]
+        self.stored(sends)
         reads = self._reads(only_unread)
         for read in reads:
-            self.lanes[read.lane].begin_read()
+            # Unless more is stored before its result comes, this read will have seen all there is.
+            self.lanes[read.lane].may_have_more = False
         released, self._released = self._released, []
         return released, reads
 
@@ -239,11 +241,14 @@ class Scheduler:
     def positions(self) -> list[int]:
         return [position for lane in self.lanes.values() for position in lane.backlog.items]
 
+    def _lanes_of(self, channels: Iterable[str]) -> list[Lane]:
+        return [lane for channel in channels if (lane := self.lanes.get(self._routes.get(channel, "")))]
+
     def _reads(self, only_unread: Mapping[str, Sequence[Outgoing]]) -> list[Read]:
         if self.sharing is Sharing.WAITING:
             return []
         claims = self.sharing is Sharing.CLAIMING
-        lanes = [lane for lane in self.lanes.values() if lane.cursor is not None and self.has_lease(lane)]
+        lanes = [lane for lane in self.lanes.values() if lane.may_have_more and self.has_lease(lane)]
         return [read for lane in lanes if (read := lane.wanted(only_unread.get(lane.key, ()), claims=claims))]
 
     def _end(self, lane: Lane, task: Task) -> bool:
