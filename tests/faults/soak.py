@@ -157,6 +157,8 @@ class Soak:
                 if node.is_alive and node.is_ready:
                     # The shop starts faster, and would get most of the kills.
                     longest = 0.6 if node.folder.name == "central" else 3
+                    # A few lives are long enough for SFTP and exports.
+                    longest = 5 if self.counts["kills"] % 10 == 9 else longest
                     if time.monotonic() > time_left.setdefault(node.pid, self._within(longest)):
                         node.kill()
                 if not node.is_alive:
