@@ -30,7 +30,6 @@ class Database(ABC):
     """
 
     shared: bool
-    _begin: str
     _outages: tuple[type[Exception], ...]
 
     def __init__(self, engine: sa.Engine) -> None:
@@ -46,7 +45,7 @@ class Database(ABC):
                 self._writer = self._connect_writer()
                 self._driver = self._writer.connection.driver_connection
             try:
-                self._driver.execute(self._begin)
+                self._begin()
                 yield self._writer
                 with commit or nullcontext():
                     self._commit()
@@ -104,6 +103,9 @@ class Database(ABC):
 
     @abstractmethod
     def _run(self, driver: Any, statement: str, values: Sequence[Any]) -> list[Row]: ...
+
+    @abstractmethod
+    def _begin(self) -> None: ...
 
     def _commit(self) -> None:
         self._driver.commit()

@@ -15,9 +15,8 @@ from sidings.store.database import Database, StoreDown
 
 HEARTBEAT = 1.0
 SILENCE_LIMIT = 8.0
-_NOW = "extract(epoch FROM clock_timestamp())"
-_CHECK_IN = f"""WITH late AS (UPDATE sidings_nodes SET seen = {_NOW} WHERE instance = $1 AND seen < {_NOW} - 2)
-    SELECT has_company FROM sidings_nodes WHERE instance = $1"""
+_NOW = "date_part('epoch', clock_timestamp())"
+_OWN_ROW = f"SELECT has_company, seen < {_NOW} - 2 FROM sidings_nodes WHERE instance = ?"
 _TAKEN_OVER = "This node's work was taken over: it was silent too long, or a copy of its home is running."
 
 log = logging.getLogger(__name__)
@@ -82,9 +81,12 @@ class Member(Alone):
         with self._database.transaction(commit) as connection:
             if not self._joined:
                 self._join()
-            if not (own := self._database.execute(_CHECK_IN, self._instance)):
+            if not (own := self._database.execute(_OWN_ROW, self._instance)):
                 raise Fenced(_TAKEN_OVER)
-            if own[0][0] and not self.claimant:
+            [(has_company, is_late)] = own
+            if is_late:
+                self._database.execute(f"UPDATE sidings_nodes SET seen = {_NOW} WHERE instance = ?", self._instance)
+            if has_company and not self.claimant:
                 self.may_take = False
             yield connection
         self._joined = True

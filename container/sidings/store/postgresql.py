@@ -36,8 +36,6 @@ _NULL = _length(-1)
 
 class Postgresql(Database):
     shared = True
-    # One writer at a time across all nodes makes position order commit order. Group commit keeps that cheap.
-    _begin = "BEGIN; SELECT pg_advisory_xact_lock(8316298452147593587)"
     _outages = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.InternalError)
 
     def __init__(self, url: sa.URL) -> None:
@@ -82,6 +80,11 @@ class Postgresql(Database):
             )
         connection.exec_driver_sql(_SESSION)
         return connection
+
+    def _begin(self) -> None:
+        # One writer at a time across all nodes makes position order commit order. Group commit keeps that cheap.
+        statement = "BEGIN; SELECT pg_advisory_xact_lock(8316298452147593587)"
+        self._driver.cursor_for(statement).execute(statement, prepare=False)
 
     def _run(self, driver: Any, statement: str, values: Sequence[Any]) -> list[Row]:
         # Prepared first, so that the server's idle timeout still runs if this node freezes while it sends the values.

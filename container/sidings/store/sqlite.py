@@ -25,7 +25,6 @@ _WRITER = (
 
 class Sqlite(Database):
     shared = False
-    _begin = "BEGIN IMMEDIATE"
     _outages = (sqlite3.OperationalError,)
 
     def __init__(self, path: Path) -> None:
@@ -82,6 +81,9 @@ class Sqlite(Database):
         for pragma in _WRITER:
             connection.exec_driver_sql(f"PRAGMA {pragma}").close()
         return connection
+
+    def _begin(self) -> None:
+        self._driver.execute("BEGIN IMMEDIATE")
 
     def _commit(self) -> None:
         super()._commit()
