@@ -45,6 +45,8 @@ class _Reading:
 @dataclass
 class _Commit:
     changes: list[Change]
+    channels: list[str]
+    """Those that the changes send to."""
     released: list[int]
     readings: list[_Reading]
     timers: Change = field(default_factory=Change)
@@ -234,7 +236,8 @@ class Committer:
             # A timer's exchange is stored first, and only a query would find it.
             fires_timers = self._timer_is_due()
             released, reads = scheduler.next_reads(sends, may_hand_over=not fires_timers)
-            commit = _Commit(changes, released, [_Reading(each, *endpoints.how_to_read(each)) for each in reads])
+            readings = [_Reading(each, *endpoints.how_to_read(each)) for each in reads]
+        commit = _Commit(changes, list(sends), released, readings)
         try:
             if changes or reads or released or fires_timers or self.down:
                 self._transact(lambda _: self._write_and_read(commit, fires_timers), _crash_point(writes, fires_timers))
@@ -257,7 +260,7 @@ class Committer:
         if fires_timers or any(change.state for change in commit.changes):
             self.next_timer = store.next_due()
         store.membership.release(commit.released)
-        channels = {send.channel for change in (commit.timers, *commit.changes) for send in change.sends}
+        channels = {*commit.channels, *(send.channel for send in commit.timers.sends)}
         store.membership.announce(channels - commit.written.keys())
         for each in commit.readings:
             read, written = each.read, commit.written.get(each.read.handed_over)
