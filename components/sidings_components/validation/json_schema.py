@@ -21,6 +21,8 @@ from sidings_components.validation.findings import CAUSE_LENGTH, FINDINGS_SHOWN,
 from sidings_kit.units.xml import UnitXml
 
 _VALUE_LENGTH = 60
+# The library recurses several times for each level, and a full stack also breaks any finalizer that runs on it.
+_DEPTH_LIMIT = 100
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
 # Named, since the library's own choice depends on what else is installed.
 _FORMATS = FormatChecker(["date", "email", "ipv4", "ipv6", "regex", "uuid"])
@@ -47,7 +49,7 @@ class JsonSchema:
         except Rejected as error:
             return [Finding("", str(error))]
         except RecursionError:
-            return [Finding("", "It is nested too deep to be checked.")]
+            return [Finding("", "The schema refers to itself too often for this to be checked.")]
         except ArithmeticError:
             return [Finding("", "It has a number that is too long to be checked.")]
         return [*findings, Finding("", "and more")] if len(errors) > len(findings) else findings
@@ -139,12 +141,14 @@ class _Fraction(Decimal):
         return str(self)
 
 
-def _exact(value: Any) -> Any:
+def _exact(value: Any, depth: int = 0) -> Any:
     """A copy in which 2.0 is an integer, as the standard has it."""
+    if depth > _DEPTH_LIMIT:
+        raise Rejected(f"It is nested too deep to be checked: the limit is {_DEPTH_LIMIT} levels.")
     if isinstance(value, dict):
-        return {name: _exact(member) for name, member in value.items()}
+        return {name: _exact(member, depth + 1) for name, member in value.items()}
     if isinstance(value, list):
-        return [_exact(each) for each in value]
+        return [_exact(each, depth + 1) for each in value]
     if isinstance(value, Decimal):
         return int(value) if value.adjusted() < 100 and value == value.to_integral_value() else _Fraction(value)
     return value
