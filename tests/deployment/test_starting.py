@@ -1,5 +1,6 @@
 """What `sidings run` does as it starts."""
 
+import re
 import shutil
 
 import pytest
@@ -120,4 +121,4 @@ def test_once_ends_though_a_timer_outruns_its_flow(site, missed):
     for _ in ("sets the timer", "sends what is due"):
         node = site.start("--once", "slow", "timer.xml", wait=False)
         assert node.process.wait(60) == 0, node.log
-    assert ("2 taken in" in node.log) == (missed == "once"), node.log
+    assert bool(re.search(r"\b2 taken in", node.log)) == (missed == "once"), node.log
