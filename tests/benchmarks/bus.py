@@ -19,6 +19,7 @@ import spreading
 import servers
 from processes import COMMAND, EXAMPLES, Site
 from sidings.cli.commands.running import tune_the_interpreter
+from sidings.exchange.system import use_one_heap
 from sidings.testing import Harness
 
 ROUNDS = 3
@@ -141,6 +142,7 @@ PARTS = {
 
 
 def main(names):
+    use_one_heap()
     print(f"Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores.\n", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         laden = Path(folder, "home")

@@ -8,6 +8,7 @@ from collections import Counter
 import hops
 
 from sidings.cli.commands.running import tune_the_interpreter
+from sidings.exchange.system import use_one_heap
 
 
 def processor_seconds():
@@ -34,4 +35,5 @@ def profile(store):
 
 
 if __name__ == "__main__":
+    use_one_heap()
     profile(sys.argv[1])

@@ -23,6 +23,7 @@ _AT_FDCWD = -100
 _RENAME_NOREPLACE = 1
 _libc = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
 _renameat2 = getattr(_libc, "renameat2", None)
+_M_ARENA_MAX = -8
 _CAP_LEASE = 1 << 28
 # These also refuse a lease whenever their server has not delegated the file, so there a refusal says nothing.
 _SHARES = ("nfs", "nfs4", "cifs", "smb3")
@@ -126,8 +127,13 @@ def try_lock(descriptor: int, *, shared: bool = False) -> bool:
     return True
 
 
+def use_one_heap() -> None:
+    """Call it before threads start. glibc would give them heaps of their own, each of which keeps its peak size."""
+    if mallopt := getattr(_libc, "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
+
+
 def return_freed_memory() -> None:
-    """glibc keeps what each thread has freed, so a node with many threads would creep up to the sum of their peaks."""
     if trim := getattr(_libc, "malloc_trim", None):
         trim(ctypes.c_size_t(0))
 

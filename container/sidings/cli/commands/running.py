@@ -18,6 +18,7 @@ from sidings.cli.options import EXISTING, node_option, set_values
 from sidings.cli.output import print_text
 from sidings.deployment.refusals import Refused, WrongUsage
 from sidings.descriptors.archives import Archive, pack
+from sidings.exchange.system import use_one_heap
 from sidings.node.home import Home
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def run(client: Client, assemblies: tuple[Path, ...], once: bool, values: dict[s
       sidings run shop central --set DropInDirectory=drop --set DatabaseUrl=sqlite:///shops.db
       sidings run --once        # from cron: exit status 1 if anything is held, down or waiting
     """
+    use_one_heap()
     stopping = threading.Event()
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, lambda *_: _stop(stopping))
