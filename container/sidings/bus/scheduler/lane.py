@@ -94,7 +94,7 @@ class Lane:
         self._calls_waiting = 0
         return calls
 
-    def start(self, now: float, epoch: int, has_lease: bool, is_suspended: Callable[[str], bool]) -> Task | None:
+    def start(self, now: float, has_lease: bool, is_suspended: Callable[[str], bool]) -> Task | None:
         if self.workers == 1 and (self.running or not has_lease):
             return None
         for (partition, depth), slot in self.slots.items():
@@ -113,9 +113,7 @@ class Lane:
                 continue
             slot.is_calls_turn = call is None
             slot.running += 1
-            self.running.add(
-                task := Task(self.key, item, call, (partition, depth), epoch, item.stored if item else None)
-            )
+            self.running.add(task := Task(self.key, item, call, (partition, depth), item.stored if item else None))
             return task
         return None
 

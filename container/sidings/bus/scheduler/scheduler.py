@@ -176,7 +176,7 @@ class Scheduler:
     def next_step(self, now: float) -> Task | None:
         while self.startable:
             lane = self.startable.pop(next(iter(self.startable)))
-            if task := lane.start(now, self.epoch, self.has_lease(lane), self._is_suspended):
+            if task := lane.start(now, self.has_lease(lane), self._is_suspended):
                 if lane.has_waiting:
                     self.startable[lane.key] = lane
                 return task
@@ -256,7 +256,7 @@ class Scheduler:
         if task not in lane.running:
             return False
         lane.end(task)
-        if task.epoch == self.epoch:
+        if task not in lane.stale:
             return True
         lane.stale.remove(task)
         self._finish_moves()

@@ -74,7 +74,6 @@ class Task(msgspec.Struct, eq=False, gc=False):
     item: Item | None
     call: Any
     slot: tuple[str, int]
-    epoch: int
     stored: Stored | None
     """That of the item."""
 
