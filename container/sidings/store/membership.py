@@ -101,7 +101,7 @@ class Member(Alone):
             run(claim, self._instance, list(taken()))
         elif self.claimant and not others:
             # While it is alone it releases nothing, and a claim left over would hide its row once it claims again.
-            run("UPDATE sidings_exchanges SET claimant = NULL WHERE claimant = ?", self._instance)
+            self._release_all(self._instance)
         alive = f"UPDATE sidings_nodes SET seen = {_NOW}, is_sole = ?, has_company = false WHERE instance = ?"
         self._database.execute(alive, not others, self._instance)
         self.claimant = self._instance if others else None
@@ -120,8 +120,11 @@ class Member(Alone):
     def _expel(self, condition: str, *values: Any) -> list[str]:
         gone = self._database.execute(f"DELETE FROM sidings_nodes WHERE {condition} RETURNING instance, name", *values)
         for instance, _ in gone:
-            self._database.execute("UPDATE sidings_exchanges SET claimant = NULL WHERE claimant = ?", instance)
+            self._release_all(instance)
         return [name for _, name in gone]
+
+    def _release_all(self, instance: str) -> None:
+        self._database.execute("UPDATE sidings_exchanges SET claimant = NULL WHERE claimant = ?", instance)
 
     def lease(self, name: str) -> bool:
         self._database.execute("INSERT INTO sidings_leases VALUES (?, ?) ON CONFLICT DO NOTHING", name, self._instance)

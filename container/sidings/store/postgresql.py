@@ -131,15 +131,18 @@ psycopg.adapters.register_dumper(_Array, _ArrayDumper)
 def _array(kind: str, values: Sequence[Any]) -> _Array:
     oid, encode = _TYPES[kind]
     head = struct.pack("!5i", 1, 0, oid, len(values), 1)
-    is_constant = values.count(values[0]) == len(values)
-    if is_constant or None in values:
-        some, times = (values[:1], len(values)) if is_constant else (values, 1)
-        elements = [_NULL if value is None else _length(len(each := encode(value))) + each for value in some]
-        return _Array(head + b"".join(elements) * times)
+    if values.count(values[0]) == len(values):
+        return _Array(head + _element(encode, values[0]) * len(values))
+    if None in values:
+        return _Array(head + b"".join([_element(encode, value) for value in values]))
     encoded = list(map(encode, values))
     parts = [head] * (2 * len(encoded) + 1)
     parts[1::2], parts[2::2] = map(_length, map(len, encoded)), encoded
     return _Array(b"".join(parts))
+
+
+def _element(encode: Callable[[Any], bytes], value: Any) -> bytes:
+    return _NULL if value is None else _length(len(encoded := encode(value))) + encoded
 
 
 @cache
