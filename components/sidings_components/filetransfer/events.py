@@ -73,6 +73,7 @@ class FolderEvents:
 
     def on_event(self, event: InotifyEvent) -> None:
         name = os.fsdecode(event.name)
+        # Claims are our own doing: a file that cannot be taken would have us scan without a pause.
         has_arrived = (event.is_create or event.is_moved_to) and not name.startswith(PREFIX)
         with self._lock:
             if event.wd not in self._watches:
